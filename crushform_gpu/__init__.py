@@ -1,0 +1,1 @@
+"""Vehicle damage for whole fleets."""

@@ -1,0 +1,43 @@
+"""Array aliases, and columns: a table as a dict of equally long arrays."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Columns: TypeAlias = dict[str, Array]
+
+
+def row_count(columns: Columns) -> int:
+    return len(next(iter(columns.values()))) if columns else 0
+
+
+def take(columns: Columns, rows: Array | slice) -> Columns:
+    """The rows that an index array, a mask or a slice picks."""
+    if isinstance(rows, slice):
+        return {name: column[rows] for name, column in columns.items()}
+    index = np.flatnonzero(rows) if rows.dtype == bool else rows
+    # `take` is several times faster than indexing on columns of vectors.
+    return {name: column.take(index, axis=0) for name, column in columns.items()}
+
+
+def concatenate(blocks: Sequence[Columns]) -> Columns:
+    if len(blocks) == 1:
+        return blocks[0]
+    return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
+
+
+def ranges(starts: Array, counts: Array) -> Array:
+    """`arange(start, start + count)` for each pair, joined."""
+    ends = np.cumsum(counts)
+    return np.repeat(starts - (ends - counts), counts) + np.arange(ends[-1] if len(ends) else 0)
+
+
+def rank_in_run(keys: Array) -> Array:
+    """For sorted keys, how many equal keys come before each."""
+    index = np.arange(len(keys))
+    is_first = np.ones(len(keys), bool)
+    is_first[1:] = keys[1:] != keys[:-1]
+    return index - np.maximum.accumulate(np.where(is_first, index, 0))

@@ -1,0 +1,1 @@
+"""The step: device arrays, kernel launches and the units' state machines."""

@@ -1,0 +1,1 @@
+"""Scenarios and hit logs: from files to a validated plan."""

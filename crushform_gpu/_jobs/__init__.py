@@ -1,0 +1,1 @@
+"""Whole runs: batches, checkpoints, workers, followers and fits."""

@@ -1,0 +1,1 @@
+"""Vehicle models: meshes, panes and parts in body space."""

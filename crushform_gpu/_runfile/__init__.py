@@ -1,0 +1,1 @@
+"""The HDF5 run file. Nothing here starts Taichi."""

@@ -1,0 +1,1 @@
+"""Traffic logs: SUMO output and track tables."""

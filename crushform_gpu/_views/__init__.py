@@ -1,0 +1,1 @@
+"""Reports, pictures and exports, made from a run file alone."""

@@ -1,0 +1,1 @@
+"""Taichi kernels, a file a system. Internal: they change with the engine."""

@@ -1,0 +1,1 @@
+"""Shipped meshes, and the script that builds them."""

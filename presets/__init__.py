@@ -1,0 +1,1 @@
+"""Shipped TOML: profiles, glass, species, models and scenarios."""
