@@ -1,14 +1,20 @@
 """Text as people save it: any encoding, any spelling of a name, and TOML with its usual slips explained."""
 
+import gzip
+import io
 import re
 import tomllib
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, TextIO, cast
 
 import charset_normalizer
 
 from crushform_gpu._errors import InputError
 
+_SAMPLE_BYTES = 1 << 16
 _WORD_BOUNDARY = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 _TOML_POSITION = re.compile(r" \(at (?:line (\d+), column \d+|end of document)\)$")
 _DECIMAL_COMMA = re.compile(r"=\s*([+-]?\d+,\d+)\s*(?:$|#|,|\})")
@@ -20,29 +26,56 @@ def snake_case(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", _WORD_BOUNDARY.sub("_", name)).strip("_").lower()
 
 
-def unreadable(path: Path, error: Exception) -> InputError:
-    """The refusal of a file that could not be opened or unpacked."""
-    if isinstance(error, FileNotFoundError):
-        return InputError(f"{path}: no such file")
-    if path.is_dir():
-        return InputError(f"{path}: this is a folder, not a file")
-    return InputError(f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}")
+def name_key(name: str) -> str:
+    """What is left of a name without its case and spacing: `deltaV` and `DELTA_V` have the same key."""
+    return re.sub(r"[\s_-]+", "", name).lower()
 
 
-def decode(data: bytes, path: Path) -> charset_normalizer.CharsetMatch:
-    """The text of `data` (`str(match)`) and its `encoding`."""
-    match = charset_normalizer.from_bytes(data, preemptive_behaviour=False).best()
-    if match is None:
-        raise InputError(f"{path}: this is not a text file; save it as plain text in UTF-8")
-    return match
+def clock_seconds(text: str) -> float:
+    """Seconds from a number or from [days:]hh:mm:ss. Anything else is a ValueError."""
+    parts = text.split(":")
+    if len(parts) == 1:
+        return float(text)
+    if len(parts) not in (3, 4):
+        raise ValueError(text)
+    return sum(float(part) * unit for part, unit in zip(reversed(parts), (1, 60, 3600, 86400), strict=False))
+
+
+@contextmanager
+def open_bytes(path: Path) -> Iterator[BinaryIO]:
+    """A file's content, unpacked if gzipped. A failure to open or read it is an InputError."""
+    try:
+        with path.open("rb") as stream:
+            yield cast(BinaryIO, gzip.GzipFile(fileobj=stream)) if stream.peek(2)[:2] == b"\x1f\x8b" else stream
+    except FileNotFoundError:
+        raise InputError(f"{path}: no such file") from None
+    except (EOFError, zlib.error, gzip.BadGzipFile):
+        raise InputError(f"{path}: the gzip data is cut short or damaged") from None
+    except OSError as error:
+        cause = "this is a folder, not a file" if path.is_dir() else f"cannot be read: {error.strerror}"
+        raise InputError(f"{path}: {cause}") from None
+
+
+@contextmanager
+def open_text(path: Path) -> Iterator[TextIO]:
+    """A file's text as a stream, with plain line ends and no byte-order mark."""
+    with open_bytes(path) as stream:
+        sample = stream.read(_SAMPLE_BYTES)
+        if len(sample) == _SAMPLE_BYTES:
+            while sample[-1:] >= b"\x80":  # end between characters, of UTF-8 and of UTF-16
+                sample = sample[:-2]
+        match = charset_normalizer.from_bytes(sample, preemptive_behaviour=False).best()
+        if match is None:
+            raise InputError(f"{path}: this is not a text file; save it as plain text in UTF-8")
+        stream.seek(0)
+        # Past the sample, a stray byte in a name or a note must not stop the reading.
+        encoding = "utf_8_sig" if match.encoding in ("ascii", "utf_8") else match.encoding
+        yield io.TextIOWrapper(stream, encoding, errors="backslashreplace")
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise unreadable(path, error) from None
-    lines = re.split(r"\r\n|\r|\n", str(decode(data, path)))
+    with open_text(path) as stream:
+        lines = stream.read().split("\n")
     try:
         return tomllib.loads("\n".join(lines))
     except tomllib.TOMLDecodeError as error:
