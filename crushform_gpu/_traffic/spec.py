@@ -1,0 +1,107 @@
+"""A scenario's `[traffic]` table."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from crushform_gpu._inputs.text import snake_case
+
+MAX_VEHICLE_SIZE_M = 1000.0  # a long train
+
+
+def _as_paths(value: Any) -> Any:
+    paths = value if isinstance(value, list | tuple) else [value]
+    return tuple(str(path) if isinstance(path, Path) else path for path in paths)
+
+
+def _lower(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+Paths = Annotated[tuple[Annotated[str, Field(min_length=1)], ...], BeforeValidator(_as_paths)]
+Size = Annotated[float, Field(gt=0, le=MAX_VEHICLE_SIZE_M)]
+AnyCase = BeforeValidator(_lower)
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _respell_keys(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        respelled = {snake_case(str(key)): value for key, value in data.items()}
+        # Two spellings of one key stay as typed, so that the odd one is refused by name.
+        return respelled if len(respelled) == len(data) else data
+
+
+class VehicleType(_Table):
+    """What the user says of one of the log's vehicle types. It overrules the log and the route files."""
+
+    model: str | None = None
+    mass_kg: Annotated[float, Field(gt=0)] | None = None
+    length_m: Size | None = None
+    width_m: Size | None = None
+
+
+class TrackColumns(_Table):
+    """Which column of a track table holds what, and in which units. Unnamed ones are sought under common names."""
+
+    id: str | None = None
+    time: str | None = None
+    x: str | None = None
+    y: str | None = None
+    heading: str | None = None
+    vx: str | None = None
+    vy: str | None = None
+    speed: str | None = None
+    length: str | None = None
+    width: str | None = None
+    type: str | None = None
+    scene: str | None = None
+
+    time_unit: Annotated[Literal["s", "ms", "us", "ns"], AnyCase] | None = None
+    frame_rate: Annotated[float, Field(gt=0)] | None = None  # [1/s] for a time column that counts frames
+    length_unit: Annotated[Literal["m", "cm", "mm", "ft"], AnyCase] = "m"
+    speed_unit: Annotated[Literal["m/s", "km/h", "mph", "ft/s"], AnyCase] = "m/s"
+    angle_unit: Annotated[Literal["deg", "rad"], AnyCase] | None = None
+    # `math` turns from +x towards +y, `compass` from +y towards +x.
+    angle_convention: Annotated[Literal["math", "compass"], AnyCase] = "math"
+    reference: Annotated[Literal["centre", "center", "front", "rear"], AnyCase] = "centre"
+    flip_y: bool = False  # for left-handed maps and image coordinates
+
+    @model_validator(mode="after")
+    def _one_clock(self) -> Self:
+        if self.time_unit and self.frame_rate:
+            raise ValueError("give time_unit or frame_rate, not both")
+        return self
+
+
+class Traffic(_Table):
+    """Logs to play, a scene each. Paths may be globs, and are relative to the scenario file."""
+
+    collisions: Paths = ()
+    tracks: Paths = ()
+    routes: Paths = ()
+    columns: TrackColumns | None = None
+    types: dict[str, VehicleType] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _has_logs(self) -> Self:
+        if not self.collisions and not self.tracks:
+            raise ValueError("name a log under collisions or tracks")
+        if self.columns and not self.tracks:
+            raise ValueError("columns describes track tables, but tracks names none")
+        return self
+
+
+def traffic_from_files(paths: Sequence[Path], routes: Sequence[Path]) -> Traffic:
+    """Sort files into collision logs, tracks and routes by their content."""
+    # Imported here, because a scenario without traffic should not pay for the readers.
+    from crushform_gpu._traffic.files import sort_files
+
+    collisions, tracks, found_routes = sort_files(paths)
+    return Traffic.model_validate({"collisions": collisions, "tracks": tracks, "routes": [*routes, *found_routes]})
