@@ -1,0 +1,51 @@
+"""Finding and loading a model: a shipped one, a model file or a mesh file."""
+
+from importlib.resources import files
+from pathlib import Path
+
+from crushform_gpu._errors import InputError, unknown_name
+from crushform_gpu._inputs.text import read_toml
+from crushform_gpu._models.assembly import assemble
+from crushform_gpu._models.mesh_reading import MESH_SUFFIXES, read_mesh_file
+from crushform_gpu._models.model import Model
+from crushform_gpu._models.model_spec import parse_spec
+
+
+def shipped_models() -> list[str]:
+    return sorted(path.stem for path in _shipped_folder().glob("*.toml"))
+
+
+def load_model(reference: str, base: Path | None = None) -> Model:
+    """The shipped model of that name, or else the model file or mesh file at that path, relative to `base`."""
+    name = reference.strip().lower()
+    if name in shipped_models():
+        return _load_model_file(_shipped_folder() / f"{name}.toml", Path(str(files("crushform_gpu.meshes"))))
+    path = (base or Path()) / Path(reference).expanduser()
+    if not path.suffix:
+        raise unknown_name("model", reference, shipped_models())
+    if not path.is_file():
+        raise _no_such_file(path, "")
+    return _load_model_file(path, None)
+
+
+def _shipped_folder() -> Path:
+    return Path(str(files("crushform_gpu.presets"))) / "models"
+
+
+def _load_model_file(path: Path, mesh_folder: Path | None) -> Model:
+    spec = parse_spec(read_toml(path), path)
+    written = Path(spec.mesh.replace("\\", "/")).expanduser()
+    mesh_path = mesh_folder / written.name if mesh_folder else path.parent / written
+    if not mesh_path.is_file():
+        raise _no_such_file(mesh_path, f"{path}: mesh")
+    return assemble(spec, read_mesh_file(mesh_path).pieces, path)
+
+
+def _no_such_file(path: Path, where: str) -> InputError:
+    beside = [other.name for other in path.parent.glob("*") if other.suffix.lower() in (".toml", *MESH_SUFFIXES)]
+    prefix = f"{where}: " if where else ""
+    return (
+        unknown_name("file", path.name, beside, f"{prefix}{path}")
+        if beside
+        else InputError(f"{prefix}{path}: no such file")
+    )

@@ -1,0 +1,72 @@
+"""The formats that trimesh reads as they are: STL, PLY, OFF and 3MF."""
+
+import io
+import re
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import trimesh
+
+from crushform_gpu._models.model import Material
+from crushform_gpu._models.pieces import (
+    MAX_FILE_BYTES,
+    MAX_TRIANGLES,
+    MeshFile,
+    Piece,
+    check_count,
+    clamped_color,
+    linear_from_srgb,
+    texture_beside,
+)
+from crushform_gpu._models.xml_entities import refuse_entities
+
+_HEADER_BYTES = 1 << 16
+_STL_HEADER_BYTES, _STL_TRIANGLE_BYTES = 84, 50
+
+
+def read_plain(path: Path) -> MeshFile:
+    content, kind = path.read_bytes(), path.suffix[1:].lower()
+    check_count(_declared_faces(content, kind), MAX_TRIANGLES, "faces", path)
+    if kind == "3mf":
+        _check_archive(path)
+    # Given bytes and no resolver, trimesh opens nothing that the file names.
+    scene = trimesh.load_scene(io.BytesIO(content), file_type=kind, process=False, skip_materials=True)
+    image = re.search(rb"comment TextureFile (.+)", content[:_HEADER_BYTES]) if kind == "ply" else None
+    texture = texture_beside(path, image[1].decode(errors="replace")) if image else None
+    pieces = []
+    for node in scene.graph.nodes_geometry:
+        matrix, key = scene.graph[node]
+        mesh = scene.geometry[key]
+        if isinstance(mesh, trimesh.Trimesh):
+            name = str(key) if len(scene.geometry) > 1 else path.stem
+            uv = getattr(mesh.visual, "uv", None)
+            piece = Piece(name, np.array(mesh.vertices), np.array(mesh.faces), _material(mesh, texture), uv, (name,))
+            pieces.append(piece.transformed(matrix))
+    return MeshFile(pieces)
+
+
+def _declared_faces(content: bytes, kind: str) -> int:
+    if kind == "stl":
+        binary_count = int.from_bytes(content[_STL_HEADER_BYTES - 4 : _STL_HEADER_BYTES], "little")
+        is_binary = len(content) == _STL_HEADER_BYTES + _STL_TRIANGLE_BYTES * binary_count
+        return binary_count if is_binary else content.count(b"endfacet")
+    declared = re.search(rb"element face (\d+)|OFF\s+\d+\s+(\d+)", content[:_HEADER_BYTES])
+    return int(declared[1] or declared[2]) if declared else 0
+
+
+def _check_archive(path: Path) -> None:
+    with zipfile.ZipFile(path) as archive:
+        check_count(sum(entry.file_size for entry in archive.infolist()), MAX_FILE_BYTES, "unpacked bytes", path)
+        for name in archive.namelist():
+            if name.lower().endswith(".model"):
+                refuse_entities(archive.read(name), path)
+
+
+def _material(mesh: Any, texture: bytes | None) -> Material:
+    if texture:
+        return Material(color=(1.0, 1.0, 1.0, 1.0), texture=texture)
+    if mesh.visual.kind in ("vertex", "face"):
+        return Material(color=clamped_color(*linear_from_srgb(mesh.visual.main_color[:3] / 255.0)))
+    return Material()
