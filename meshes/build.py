@@ -3,13 +3,15 @@
 import argparse
 from pathlib import Path
 
-from crushform_gpu.meshes import sedan
+from crushform_gpu.meshes import bus, debris, roadside, sedan, van
 from crushform_gpu.meshes.gltf import Piece, in_gltf_space, to_glb
 
 
 def build_all() -> dict[str, list[Piece]]:
     """Each file's name, less .glb, and its pieces as they are stored."""
-    return {"sedan": in_gltf_space(sedan.build())}
+    in_cm = {"sedan": sedan.build, "van": van.build, "bus": bus.build, "tree": roadside.tree, "pole": roadside.pole}
+    slabs = {f"shard_{number}": debris.slab(number) for number in range(1, len(debris.SLAB_OUTLINES) + 1)}
+    return {name: in_gltf_space(build()) for name, build in in_cm.items()} | slabs | {"granule": debris.granule()}
 
 
 def main() -> None:

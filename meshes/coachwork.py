@@ -35,21 +35,25 @@ class Coachwork:
         self._floor = floor
         self._step = step
         self._fittings: list[tuple[str, str, Sheet]] = []
+        self._trays: list[tuple[str, float]] = []
 
         body, rim = lower.left_half(step, lambda x, y: follow(floor, x))
         top, cabin_rim = cabin.left_half(step, lambda x, y: lower.top_at(x, y) - 1.5)
         # The cabin stands slightly sunk in the deck, and the opening is smaller than it, so no gap shows.
-        footprint = np.concatenate([cabin_rim[:, :2], [(cabin_rim[-1, 0], -9), (cabin_rim[0, 0], -9)]])
-        _, opening = body.cut(top_view(cabin_rim[:, 2].min() - 5), grown(footprint[::2], -4))
+        footprint = np.concatenate([cabin_rim[::2, :2], [(cabin_rim[-1, 0], -9), (cabin_rim[0, 0], -9)]])
+        _, opening = body.cut(top_view(cabin_rim[:, 2].min() - 5), grown(footprint, -4))
         self._skin = Sheet.joined([body.only(~opening), top])
         self._owner = np.full(len(self._skin.faces), "body", object)
         self._finish = np.full(len(self._skin.faces), "paint", object)
-        self._underside = Sheet.from_grid(np.linspace(rim, rim * (1, 0, 1), 6)).flipped().welded()
+        self._underside = Sheet.from_grid(np.linspace(rim, rim * (1, 0, 1), 5)).flipped().welded()
 
-    def _cut(self, view: View, outline: Outline) -> Array:
+    def _cut_tracing(self, view: View, outline: Outline) -> tuple[Array, Array]:
         source, inside = self._skin.cut(view, outline)
         self._owner, self._finish = self._owner[source], self._finish[source]
-        return inside
+        return source, inside
+
+    def _cut(self, view: View, outline: Outline) -> Array:
+        return self._cut_tracing(view, outline)[1]
 
     def coat(self, finish: str, view: View, outline: Outline, border: float = 0.0) -> None:
         """Give an area another finish, whoever owns it, within a dark border."""
@@ -58,12 +62,20 @@ class Coachwork:
         inside = self._cut(view, outline)
         self._finish[inside & (self._finish != "glass")] = finish
 
-    def panel(self, name: str, view: View, outline: Outline) -> None:
-        """Take a part out of the body, and leave a dark seam around it."""
-        around = self._cut(view, grown(outline, SEAM_CM))
-        self._finish[around & (self._owner == "body")] = "trim"
-        inside = self._cut(view, outline) & (self._owner == "body")
-        self._owner[inside], self._finish[inside] = name, "paint"
+    def panel(self, name: str, view: View, outline: Outline, plan: Outline | None = None) -> None:
+        """Take a part out of the body, and leave a dark seam around it. `plan` also bounds it, seen from above."""
+        areas = [(view, outline)] + ([] if plan is None else [(top_view(0), plan)])
+        for margin, owner, finish in ((SEAM_CM, "body", "trim"), (0, name, "paint")):
+            inside = self._owner == "body"
+            for each_view, each_outline in areas:
+                source, within = self._cut_tracing(each_view, grown(each_outline, margin))
+                inside = inside[source] & within
+            self._owner[inside], self._finish[inside] = owner, finish
+
+    def bumper(self, name: str, x: float, height: float) -> None:
+        """All that is low and beyond `x`. The underside there goes with it, or it would be left jutting out."""
+        self.panel(name, side_view(-1), rectangle(x, 2 * x, 0, height))
+        self._trays.append((name, x))
 
     def pane(self, name: str, view: View, outline: Outline, border: float = 0.0) -> None:
         if border:
@@ -80,8 +92,9 @@ class Coachwork:
         return float(vertices[np.hypot(vertices[:, 0] - x, vertices[:, 2] - z).argmin(), 1])
 
     def handle(self, door: str, x: float, z: float) -> None:
-        y = self.side_at(x, z)
-        self.fit(door, "metal", block((x - 9, x + 9), (y - 2, y + 1.4), (z - 1.5, z + 1.5), rounding=1.2))
+        """Never wider than the body, whose box sets the contacts."""
+        y = min(self.side_at(x, z) + 1.4, self._skin.vertices[:, 1].max())
+        self.fit(door, "metal", block((x - 9, x + 9), (y - 3.4, y), (z - 1.5, z + 1.5), rounding=1.2))
 
     def line(self, door: str, low: tuple[float, float], high: tuple[float, float], depth: float) -> None:
         """A card on the inside of a door, between two (x, z) corners."""
@@ -106,11 +119,11 @@ class Coachwork:
 
         sills = follow(self._floor, np.array([x + arch, x - arch]))
         edge = np.concatenate([[(x + arch, sills[0])], rim, [(x - arch, sills[1])]])
-        lip = np.array([(along, self.side_at(along, z) - 1, z) for along, z in edge])
+        lip = np.array([(along, self.side_at(along, z) - 0.1, z) for along, z in edge])
         back = lip * (1, 0, 1) + (0, inner, 0)
         hub = np.broadcast_to((x, inner, sills.mean()), back.shape)
         for start, end in ((lip, back), (back, hub)):
-            self.fit("body", "lining", Sheet.from_grid(np.linspace(start, end, 4)).flipped().welded())
+            self.fit("body", "lining", Sheet.from_grid(np.linspace(start, end, 4)).welded())
         for finish, sheet in zip(("tyre", "rim"), wheel(radius, width, rim_share, spokes), strict=True):
             self.fit(f"wheel_{name}_left", finish, sheet.moved((x, outer - 1, radius)))
 
@@ -130,7 +143,12 @@ class Coachwork:
         halves: dict[tuple[str, str], list[Sheet]] = {}
         for owner, finish in sorted(set(zip(self._owner, self._finish, strict=True))):
             halves[owner, finish] = [self._skin.only((self._owner == owner) & (self._finish == finish))]
-        for owner, finish, sheet in [*self._fittings, ("underside", "lining", self._underside)]:
+        fittings, underside = list(self._fittings), self._underside
+        for bumper, x in self._trays:
+            is_tray = underside.centres()[:, 0] / x > 1
+            fittings.append((bumper, "lining", underside.only(is_tray)))
+            underside = underside.only(~is_tray)
+        for owner, finish, sheet in [*fittings, ("underside", "lining", underside)]:
             halves.setdefault((owner, finish), []).append(sheet)
 
         pieces = []

@@ -12,7 +12,7 @@ LOWER = Hull(
     size=(460, 180, 76),
     front={20: 225, 31: 230, 52: 230, 62: 228, 80: 221},
     rear={24: -221, 36: -230, 58: -230, 68: -226, 92: -224, 106: -223},
-    half_width={18: 83, 30: 87, 42: 87.8, 62: 90, 74: 90, 84: 88.5, 104: 84},
+    half_width={18: 83, 30: 87, 42: 87.8, 60: 90, 73: 90, 84: 88.1, 104: 84},
     top={230: 74, 205: 82, 165: 90, 110: 97, 40: 98, -60: 100, -150: 105, -200: 105, -230: 103},
     crown=5,
     bow=(5, 5),
@@ -35,7 +35,7 @@ CABIN = Hull(
 
 
 def build() -> list[Piece]:
-    car = Coachwork(LOWER, CABIN, floor={230: 21, 170: 19, -150: 19, -230: 27}, step=6.2, paint=PAINT)
+    car = Coachwork(LOWER, CABIN, floor={230: 21, 170: 19, -150: 19, -230: 27}, step=7, paint=PAINT)
     _draw_panels(car)
     _draw_glass(car)
     _draw_ends(car)
@@ -51,12 +51,13 @@ def _draw_panels(car: Coachwork) -> None:
     car.panel("door_front_left", side, [*front_door, (-24, 136), (-16, 94)])
     rear_door = [(-14.8, 27), (-16.8, 94), (-24.8, 136), (-62, 135), (-90, 131), (-112, 122), (-122, 100), (-121, 82)]
     car.panel("door_rear_left", side, [*rear_door, (-104, 66), (-93, 48), (-88, 27)])
-    car.panel("bumper_front", side_view(-1), [(150, 0), (240, 0), (240, 58), (150, 58)])
-    car.panel("bumper_rear", side_view(-1), [(-145, 0), (-145, 64), (-240, 64), (-240, 0)])
+    car.bumper("bumper_front", 165, height=58)
+    car.bumper("bumper_rear", -152, height=64)
     car.panel(
         "hood", top_view(68), [(117, -9), (117, 20), (112, 45), (102, 70), (170, 66), (212, 52), (218, 25), (219, -9)]
     )
-    car.panel("trunk", end_view(-178), [(-9, 70), (48, 70), (56, 82), (62, 96), (62, 103), (-9, 108)])
+    lid = [(-185, -20), (-184, 20), (-180, 45), (-171, 70), (-240, 70), (-240, -20)]
+    car.panel("trunk", end_view(-160), [(-9, 70), (48, 70), (56, 82), (62, 96), (62, 112), (-9, 112)], plan=lid)
     car.coat("trim", side, rectangle(-100, 105, 0, 23))
     for door, x, z in (("door_front_left", 2, 83), ("door_rear_left", -98, 86)):
         car.handle(door, x, z)
@@ -97,10 +98,12 @@ def _furnish(car: Coachwork) -> None:
     car.fit("body", "lining", block((-95, 98), (0, 80), (20, 26)))
     car.fit("body", "lining", block((62, 100), (0, 74), (62, 91), rounding=7))  # dashboard
     car.fit("body", "lining", block((96, 208), (0, 58), (24, 62)))  # engine bay
+    car.fit("body", "lining", block((180, 208), (58, 74), (26, 58)))
     car.fit("body", "metal", block((125, 185), (0, 32), (58, 76), rounding=4))  # engine
     car.fit("body", "trim", block((208, 214), (0, 66), (34, 52)))  # crash beams
     car.fit("body", "trim", block((-215, -209), (0, 66), (38, 56)))
     car.fit("body", "lining", block((-209, -100), (0, 58), (28, 60)))  # boot floor
+    car.fit("body", "lining", block((-209, -175), (58, 76), (32, 64)))
     car.fit("body", "lining", block((-172, -122), (0, 70), (74, 97)))  # parcel shelf
     car.seat(-8, (11, 62), 50)
     car.seat(-96, (0, 58), 52, height=50)

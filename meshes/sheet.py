@@ -10,7 +10,7 @@ from crushform_gpu._arrays import Array
 
 Outline: TypeAlias = Sequence[tuple[float, float]] | Array
 
-SNAP_CM = 0.05  # a vertex this near a cut lies on it, which spares the thinnest slivers
+SNAP_CM = 0.12  # a vertex this near a cut lies on it, which spares the thinnest slivers
 
 
 @dataclass(frozen=True)
