@@ -19,7 +19,7 @@ class Panel:
         shows = len(outside) >= ENOUGH_SPOTS
         normal = _outward_axis(triangles, rows, outside if shows else None, self.box.mean(axis=0) - body_centre)
         u = np.cross((0, 0, 1), normal) if np.hypot(*normal[:2]) > 0.05 else np.cross(normal, (1, 0, 0))
-        u /= np.linalg.norm(u)
+        u = u / np.linalg.norm(u)
         axes = np.array([u, np.cross(normal, u), normal])
 
         corners = np.einsum("ab,bcn->acn", axes, triangles.corners[:, :, rows])
@@ -59,11 +59,11 @@ class Panel:
         """(cells, cells, 7): the surface point over each cell's centre or else the nearest, its normal, the cover."""
         is_hit = self._is_hit
         centre_hit = is_hit[1::2, 1::2]
-        all_hit = np.lib.stride_tricks.sliding_window_view(is_hit, (3, 3))[::2, ::2].all(axis=(2, 3))
+        all_hit = _all_around(is_hit)[::2, ::2]
         spot = (np.cumsum(is_hit).reshape(is_hit.shape) - 1)[1::2, 1::2]
 
         # The nearest hit to a miss is on the outline, which spares comparing with all the rest.
-        inner = np.lib.stride_tricks.sliding_window_view(np.pad(is_hit, 1), (3, 3)).all(axis=(2, 3))
+        inner = _all_around(np.pad(is_hit, 1))
         outline = np.flatnonzero(~inner[is_hit]) if is_hit.any() else np.arange(len(self._own))
         flat, missed = self._own.point[outline] @ self._axes[:2].T, self._rays[1::2, 1::2][~centre_hit]
         distance = (missed[:, 0, None] - flat[:, 0]) ** 2 + (missed[:, 1, None] - flat[:, 1]) ** 2
@@ -72,14 +72,26 @@ class Panel:
         return np.concatenate([self._own.point[spot], self._own.normal[spot], cover[..., None]], axis=2)
 
 
+def _all_around(mask: Array) -> Array:
+    """Whether each 3 x 3 window is all true."""
+    return np.asarray(np.lib.stride_tricks.sliding_window_view(mask, (3, 3)).all(axis=(2, 3)))
+
+
 def _outward_axis(triangles: Triangles, rows: Array, outside: Spots | None, away_from_body: Array) -> Array:
     normal, area = (outside.normal, outside.area) if outside else (triangles.normal[rows], triangles.area[rows])
     axis = np.linalg.eigh((normal.T * area) @ normal)[1][:, -1]
     shown = area @ normal @ axis / area.sum() if outside else 0.0
     axis *= -1 if (shown if abs(shown) > 0.1 else away_from_body @ axis) < 0 else 1
-    # The triangles themselves give the exact mean. A thick panel's rim is left out, having no outside along the axis.
-    facing = triangles.facing(rows, axis)
-    mean = (triangles.area[rows] * (facing @ axis > 0.2)) @ facing
+    # All the triangles give an exact mean, which holds unless hidden ones pull it away from what shows.
+    sampled = _mean_normal(normal, area, axis)
+    exact = _mean_normal(triangles.normal[rows], triangles.area[rows], axis)
+    return exact if exact @ sampled > np.cos(np.radians(2)) else sampled
+
+
+def _mean_normal(normal: Array, area: Array, axis: Array) -> Array:
+    """Turned towards `axis`. A thick panel's rim is left out, having no outside along it."""
+    along = normal @ axis
+    mean = (area * np.sign(along) * (np.abs(along) > 0.2)) @ normal
     return mean / np.linalg.norm(mean) if mean.any() else axis
 
 
