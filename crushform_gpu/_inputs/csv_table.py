@@ -33,9 +33,6 @@ class Words(NamedTuple):
     codes: Array
     values: list[str]
 
-    def texts(self) -> Array:
-        return np.array(self.values, object)[self.codes]
-
 
 @dataclass(frozen=True)
 class Rows:
@@ -57,6 +54,19 @@ class Rows:
         """A column of numbers in which no cell may be blank."""
         self.refuse(np.isnan(self.numbers[name]), f"{name} is blank; it needs a number")
         return self.numbers[name]
+
+    def values(self, name: str) -> Array:
+        """A column of numbers, blank if the file lacks it."""
+        return self.numbers[name] if name in self.numbers else np.full(len(self.line), np.nan)
+
+    def texts(self, name: str) -> Array:
+        """A column of str, blank if the file lacks it."""
+        codes, values = self.words.get(name) or (np.zeros(len(self.line), int), [""])
+        return np.array(values, object)[codes]
+
+    def renamed(self, names: dict[str, str]) -> "Rows":
+        numbers = {names[name]: column for name, column in self.numbers.items()}
+        return Rows(self.path, self.line, numbers, {names[name]: column for name, column in self.words.items()})
 
 
 @dataclass(frozen=True)
@@ -193,7 +203,7 @@ def open_table(path: Path, expected: Collection[str]) -> CsvTable:
 def read_columns(path: Path, numbers: Sequence[str], words: Sequence[str] = ()) -> Columns:
     """A small table whole: `line`, the `numbers` (NaN where blank) and the `words` (arrays of str)."""
     blocks = [
-        {"line": rows.line, **rows.numbers, **{name: column.texts() for name, column in rows.words.items()}}
+        {"line": rows.line, **rows.numbers, **{name: rows.texts(name) for name in words}}
         for rows in open_table(path, [*numbers, *words]).chunks(numbers, words)
     ]
     if not blocks:

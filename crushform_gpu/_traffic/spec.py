@@ -104,4 +104,5 @@ def traffic_from_files(paths: Sequence[Path], routes: Sequence[Path]) -> Traffic
     from crushform_gpu._traffic.files import sort_files
 
     collisions, tracks, found_routes = sort_files(paths)
-    return Traffic.model_validate({"collisions": collisions, "tracks": tracks, "routes": [*routes, *found_routes]})
+    all_routes = [*found_routes, *(path.absolute() for path in routes)]
+    return Traffic.model_validate({"collisions": collisions, "tracks": tracks, "routes": all_routes})

@@ -1,0 +1,135 @@
+"""SUMO's collision output, XML or CSV, as pairs of boxes at the logged times."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from crushform_gpu._arrays import Array, Columns, concatenate
+from crushform_gpu._errors import InputError
+from crushform_gpu._inputs.csv_table import Rows, open_table
+from crushform_gpu._traffic.boxes import norm
+from crushform_gpu._traffic.files import is_blank, is_xml
+from crushform_gpu._traffic.roster import PEDESTRIAN, Roster
+from crushform_gpu._traffic.segments import MAX_SPEED, check_times
+from crushform_gpu._traffic.spec import MAX_VEHICLE_SIZE_M
+from crushform_gpu._traffic.xml_rows import xml_rows
+
+MAX_COLLISION_ROWS = 2_000_000
+_PARTIES = ("collider", "victim")
+_NUMBERS = ("time", "colliderSpeed", "victimSpeed")
+_WORDS = ("type", *(party + suffix for party in _PARTIES for suffix in ("", "Type", "Front", "Back")))
+_PEDESTRIAN_COLLISIONS = ("crossing", "walkingarea", "sharedlane")
+_MIN_VEHICLE_LENGTH_M = 0.3  # SUMO writes a person's front and back as one point, or 0.215 m apart
+_INVALID_COORDINATE = 1e9  # SUMO's mark for a vehicle that is off the network
+
+
+def read_collision_log(path: Path, roster: Roster) -> Columns:
+    """A table of pairs with `line`, `time`, `type` and `vehicle` (n, 2). `position_m` is NaN where not logged."""
+    blocks = [_columns(rows) for rows in _rows(path)]
+    log = concatenate(blocks) if blocks else _no_rows()
+    chord = norm(log["front"] - log["back"])
+    on_foot = np.isin(log["type"], _PEDESTRIAN_COLLISIONS) | (chord[:, 1] < _MIN_VEHICLE_LENGTH_M)
+    chord[chord < _MIN_VEHICLE_LENGTH_M] = np.nan
+    vehicle = np.full(chord.shape, PEDESTRIAN, np.int32)
+    is_vehicle = np.stack([np.ones_like(on_foot), ~on_foot], axis=1)
+    vehicle[is_vehicle] = _enlist(log["name"][is_vehicle], log["type_name"][is_vehicle], chord[is_vehicle], roster)
+    half_m = np.concatenate([roster.half_m, np.zeros((1, 2))])[vehicle]
+    forward = (log["front"] - log["back"]) / chord[..., None]
+    # In a bend the logged ends are closer than the vehicle is long: the end nearer the other party stays put.
+    other_middle = ((log["front"] + log["back"]) / 2)[:, ::-1]
+    by_front = norm(log["front"] - other_middle) <= norm(log["back"] - other_middle) + 1e-6
+    to_end = forward * half_m[..., :1]
+    return {
+        "line": log["line"],
+        "time": log["time"],
+        "type": log["type"],
+        "vehicle": vehicle,
+        "position_m": np.where(by_front[..., None], log["front"] - to_end, log["back"] + to_end),
+        "yaw_deg": np.degrees(np.arctan2(forward[..., 1], forward[..., 0])),
+        "velocity": forward * log["speed"][..., None],
+        "half_m": half_m,
+    }
+
+
+def _enlist(names: Array, type_names: Array, chord: Array, roster: Roster) -> list[int]:
+    """Number the parties. A type's length is a high quantile of its chords, which bends only shorten."""
+    by_type: dict[str, list[float]] = {}
+    longest: dict[str, float] = {}
+    parties = list(zip(names.tolist(), type_names.tolist(), strict=True))
+    for (name, type_name), length in zip(parties, chord.round(2).tolist(), strict=True):
+        if length > 0:
+            by_type.setdefault(type_name, []).append(length)
+            longest[name] = max(longest.get(name, 0), length)
+    for type_name, lengths in by_type.items():
+        if type_name:
+            roster.type_length_m[type_name] = float(np.quantile(lengths, 0.9, method="higher"))
+    numbers = []
+    for name, type_name in parties:
+        own, usual = longest.get(name, np.nan), roster.type_length_m.get(type_name, np.nan)
+        numbers.append(roster.number(name, type_name, usual if 0.6 < own / usual < 1.15 else own))
+    return numbers
+
+
+def _rows(path: Path) -> Iterator[Rows]:
+    if is_xml(path):
+        yield from xml_rows(path, "collision", _NUMBERS, _WORDS, MAX_COLLISION_ROWS)
+    elif not is_blank(path):
+        table = open_table(path, [prefix + name for prefix in ("collision_", "") for name in (*_NUMBERS, *_WORDS)])
+        prefix = "collision_" if any(name.startswith("collision_") for name in table.names) else ""
+        table.require(*(prefix + name for name in ("time", *_PARTIES)))
+        numbers, words = (
+            [prefix + name for name in names if prefix + name in table.names] for names in (_NUMBERS, _WORDS)
+        )
+        for rows in table.chunks(numbers, words, clocks=[prefix + "time"], max_rows=MAX_COLLISION_ROWS):
+            yield rows.renamed({prefix + name: name for name in (*_NUMBERS, *_WORDS)})
+
+
+def _columns(rows: Rows) -> Columns:
+    def both(suffix: str) -> Array:
+        return np.stack([rows.texts(party + suffix) for party in _PARTIES], axis=1)
+
+    name = both("")
+    for party, column in zip(_PARTIES, name.T, strict=True):
+        rows.refuse(column == "", f"the {party} is not named")
+    front, back = (np.stack([_points(rows, party + end) for party in _PARTIES], axis=1) for end in ("Front", "Back"))
+    speed = np.stack([rows.values(party + "Speed") for party in _PARTIES], axis=1)
+    for index, party in enumerate(_PARTIES):
+        chord = norm(front[:, index] - back[:, index])
+        rows.refuse(chord > MAX_VEHICLE_SIZE_M, f"{party}Front and {party}Back are over {MAX_VEHICLE_SIZE_M:g} m apart")
+        rows.refuse((chord >= 0) & np.isnan(speed[:, index]), f"{party}Speed is missing")
+        rows.refuse(np.abs(speed[:, index]) > MAX_SPEED, f"the limit is {MAX_SPEED:g} m/s", party + "Speed")
+    return {
+        "line": rows.line,
+        "time": check_times(rows, rows.filled("time")),
+        "type": np.array([text.lower() for text in rows.texts("type")], object),
+        "name": name,
+        "type_name": both("Type"),
+        "front": front,
+        "back": back,
+        "speed": speed,
+    }
+
+
+def _points(rows: Rows, name: str) -> Array:
+    """(n, 2) from cells of the form x,y or x,y,z; NaN where blank."""
+    points = np.full((len(rows.line), 2), np.nan)
+    for row, text in enumerate(rows.texts(name)):
+        if not text:
+            continue
+        parts = text.split(",")
+        if len(parts) in (4, 6) and "." not in text:  # saved again with decimal commas
+            parts = [f"{whole}.{fraction}" for whole, fraction in zip(parts[::2], parts[1::2], strict=True)]
+        try:
+            points[row] = [float(part) for part in parts[:2]] if len(parts) in (2, 3) else np.inf
+        except ValueError:
+            points[row] = np.inf
+        if not np.isfinite(points[row]).all():
+            raise InputError(f"{rows.path}, line {rows.line[row]}: {name} is {text[:60]!r}, which is not a point x,y")
+    points[(np.abs(points) > _INVALID_COORDINATE).any(axis=1)] = np.nan
+    return points
+
+
+def _no_rows() -> Columns:
+    empty = np.zeros(0)
+    return _columns(Rows(Path(), empty.astype(np.int32), {"time": empty}, {}))

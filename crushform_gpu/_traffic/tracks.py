@@ -1,0 +1,144 @@
+"""Follows a scene's tracks through time, keeping only what the scene needs: touches, poses and distances."""
+
+from collections.abc import Iterable
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from crushform_gpu._arrays import Array, Columns, concatenate, row_count, take
+from crushform_gpu._errors import InputError
+from crushform_gpu._traffic.boxes import norm, relative
+from crushform_gpu._traffic.roster import Roster
+from crushform_gpu._traffic.scene import no_poses
+from crushform_gpu._traffic.segments import by_vehicle, make_segments, segment_starts, state_at, usual_step
+from crushform_gpu._traffic.sweep import Sweep
+
+MAX_POSES = 20_000_000
+SWEEP_SEGMENTS = 50_000
+_MAX_COASTING_SECONDS = 2.0
+
+
+class Tracks:
+    """With a collision `log`, only its parties are searched for touches, and its rows are `placed` on the tracks."""
+
+    def __init__(self, path: Path, roster: Roster, log: Columns | None, *, with_poses: bool, from_sumo: bool) -> None:
+        self.path, self._roster, self._log = path, roster, log
+        self._with_poses, self._from_sumo = with_poses, from_sumo
+        self._party_count = len(roster)  # the log's parties were numbered first
+        self._sweep = Sweep(str(path))
+        self._poses = [no_poses()]
+        self._pose_count = 0
+        self._distance_m = np.zeros(0)
+        count = 0 if log is None else row_count(log)
+        self.placed: Columns = {
+            "position_m": np.full((count, 2, 2), np.nan),
+            "yaw_deg": np.full((count, 2), np.nan),
+            "velocity": np.full((count, 2, 2), np.nan),
+        }
+
+    def follow(self, windows: Iterable[Columns]) -> None:
+        """Take batches of samples, each later than the last."""
+        held: list[Columns] = []  # the latest time step, from which the next batch's segments start
+        for window in windows:
+            if not row_count(window):
+                continue
+            window = window | {"pose_velocity": np.nan_to_num(window["velocity"])}
+            samples = by_vehicle(concatenate([*held, window]), self.path, self._roster)
+            starts = segment_starts(samples, from_sumo=self._from_sumo)
+            segments = make_segments(samples, starts, from_sumo=self._from_sumo)
+            samples["pose_velocity"][starts + 1] = segments["velocity"][:, 1]
+            samples["pose_velocity"][starts] = segments["velocity"][:, 0]
+            is_latest = samples["time"] == samples["time"].max()
+            held = [take(samples, is_latest)]
+            self._keep_poses(take(_poses(samples), ~is_latest))
+            if self._with_poses:
+                self._keep_poses(_departures(samples, starts, is_latest))
+            moved = np.bincount(segments["vehicle"], norm(relative(segments["position_m"])), len(self._roster))
+            self._distance_m = self.distance_m() + moved
+            if self._log is not None:
+                segments = take(segments, segments["vehicle"] < self._party_count)
+                self._place(self._log, segments)
+            self._search(segments)
+        for samples in held:
+            self._keep_poses(_poses(samples))
+
+    def touches(self) -> Columns:
+        return self._sweep.touches()
+
+    def distance_m(self) -> Array:
+        return np.pad(self._distance_m, (0, len(self._roster) - len(self._distance_m)))
+
+    def poses(self) -> Columns:
+        poses = concatenate(self._poses)
+        return take(poses, np.lexsort((poses["vehicle"], poses["time"])))
+
+    def _keep_poses(self, poses: Columns) -> None:
+        if self._with_poses:
+            self._poses.append(poses)
+            self._pose_count += row_count(poses)
+            if self._pose_count > MAX_POSES:
+                raise InputError(
+                    f"{self.path}: more than the limit of {MAX_POSES:,} poses for a run that records frames;"
+                    " record none, or use a shorter log"
+                )
+        else:
+            poses = concatenate([self._poses[0], poses])
+            from_end = np.unique(poses["vehicle"][::-1], return_index=True)[1]
+            self._poses = [take(poses, row_count(poses) - 1 - from_end)]
+
+    def _search(self, segments: Columns) -> None:
+        """Sweep in spans of time that bound the memory used."""
+        if not row_count(segments):
+            return
+        order = np.argsort(segments["time"][:, 0], kind="stable")
+        begins, ends = segments["time"][order].T
+        edges = np.append(np.unique(begins[::SWEEP_SEGMENTS]), ends.max())
+        active = np.zeros(0, np.int64)
+        for start, end in pairwise(edges.tolist()):
+            active = np.append(active[ends[active] > start], np.arange(*np.searchsorted(begins, (start, end))))
+            self._sweep.add(take(segments, order[active]), self._roster.half_m, start, end)
+
+    def _place(self, log: Columns, segments: Columns) -> None:
+        """Where the parties of rows without coordinates are at the rows' times.
+
+        SUMO may remove or teleport them before it writes that step's FCD, so a track coasts on past its end.
+        """
+        row, party = np.nonzero(np.isnan(log["yaw_deg"]))
+        if not len(row) or not row_count(segments):
+            return
+        vehicle, time = log["vehicle"][row, party], log["time"][row]
+        segment = latest_before(segments["vehicle"], segments["time"][:, 0], vehicle, time)
+        coasting = np.maximum(time - segments["time"][segment, 1], 0)
+        found = (segment >= 0) & (coasting <= _MAX_COASTING_SECONDS)
+        state = state_at(segments, segment[found], (time - coasting)[found])
+        state["position_m"] += state["velocity"] * coasting[found, None]
+        for name, values in state.items():
+            self.placed[name][row[found], party[found]] = values
+
+
+def latest_before(keys: Array, times: Array, wanted_keys: Array, wanted_times: Array) -> Array:
+    """For each wanted key and time, the index of that key's latest earlier entry; -1 if it has none."""
+    if not len(keys):
+        return np.full(len(wanted_keys), -1)
+    # Complex numbers sort by their real part and then their imaginary part; ranks are exact as floats.
+    rank = np.unique(np.concatenate([keys, wanted_keys]), return_inverse=True)[1]
+    entries = rank[: len(keys)] + 1j * times
+    order = np.argsort(entries)
+    place = np.searchsorted(entries[order], rank[len(keys) :] + 1j * wanted_times) - 1
+    return np.where((place >= 0) & (keys[order[place]] == wanted_keys), order[place], -1)
+
+
+def _poses(samples: Columns) -> Columns:
+    poses = {name: samples[name] for name in ("time", "vehicle", "position_m", "yaw_deg")}
+    return poses | {"velocity": samples["pose_velocity"], "present": np.ones(row_count(poses), bool)}
+
+
+def _departures(samples: Columns, starts: Array, is_latest: Array) -> Columns:
+    """A vehicle leaves half a step after a sample from which it does not drive on."""
+    leaves = ~is_latest
+    leaves[starts] = False
+    until_next = np.append(np.where(np.diff(samples["vehicle"]) == 0, np.diff(samples["time"]), np.inf), np.inf)
+    poses = take(_poses(samples), leaves)
+    time = poses["time"] + np.minimum(usual_step(samples), until_next[leaves]) / 2
+    return poses | {"time": time, "velocity": np.zeros_like(poses["velocity"]), "present": ~poses["present"]}
