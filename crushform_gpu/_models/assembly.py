@@ -27,17 +27,25 @@ SIZE_RANGE_CM = (5.0, 10_000.0)  # of each side of the box
 _KG_PER_CUBIC_METRE = 120.0  # of the box: a sedan's 12.5 m^3 weigh 1,500 kg, and a city bus's 100 weigh 12,000
 
 
-def body_axes(forward: str, up: str) -> Array:
+def body_axes(forward: str, up: str, yaw_deg: float = 0.0) -> Array:
     """(3, 3): forward, left and up as rows, in the file's axes."""
     ahead, above = (np.eye(3)["xyz".index(name[1])] * (-1.0 if name[0] == "-" else 1.0) for name in (forward, up))
+    ahead = ahead * np.cos(np.radians(yaw_deg)) + np.cross(above, ahead) * np.sin(np.radians(yaw_deg))
     return np.array([ahead, np.cross(above, ahead), above])
 
 
-def in_body_space(pieces: Sequence[Piece], forward: str, up: str, unit_cm: float) -> list[Piece]:
-    turn = body_axes(forward, up) * unit_cm
-    low, high = np.sort(bounds_of(pieces) @ turn.T, axis=0)
-    origin = np.array([(low[0] + high[0]) / 2, (low[1] + high[1]) / 2, low[2]])
-    return [replace(piece, vertices=piece.vertices @ turn.T - origin) for piece in pieces]
+def size_along(pieces: Sequence[Piece], axes: Array) -> Array:
+    """(3,): length, width and height in the file's unit."""
+    return np.ptp(bounds_of([replace(piece, vertices=piece.vertices @ axes.T) for piece in pieces]), axis=0)
+
+
+def in_body_space(pieces: Sequence[Piece], axes: Array, unit_cm: float) -> list[Piece]:
+    turn, shift = np.eye(4), np.eye(4)
+    turn[:3, :3] = axes * unit_cm
+    turned = [piece.transformed(turn) for piece in pieces]
+    low, high = bounds_of(turned)
+    shift[:3, 3] = -(low[0] + high[0]) / 2, -(low[1] + high[1]) / 2, -low[2]
+    return [piece.transformed(shift) for piece in turned]
 
 
 def mass_for_size(size_cm: Array) -> float:
@@ -118,7 +126,8 @@ def _placed(spec: ModelSpec, pieces: Sequence[Piece], path: Path) -> list[Piece]
     pieces = [piece for index, piece in enumerate(pieces) if index not in ignored]
     if not pieces:
         raise InputError(f"{path}: ignore: it leaves out every mesh")
-    size = np.abs(body_axes(spec.forward, spec.up)) @ np.ptp(bounds_of(pieces), axis=0)
+    axes = body_axes(spec.forward, spec.up, spec.yaw_deg)
+    size = size_along(pieces, axes)
     unit_cm = 100.0 * spec.length_m / (size[0] or 1.0) if spec.length_m else UNIT_CM[str(spec.unit)]
     size = size * unit_cm
     if size.min() < SIZE_RANGE_CM[0] or size.max() > SIZE_RANGE_CM[1]:
@@ -127,7 +136,7 @@ def _placed(spec: ModelSpec, pieces: Sequence[Piece], path: Path) -> list[Piece]
             f"{' x '.join(f'{side / 100:.3g}' for side in size)} m, and each side must be from "
             f"{SIZE_RANGE_CM[0] / 100:g} to {SIZE_RANGE_CM[1] / 100:g} m"
         )
-    pieces = in_body_space(pieces, spec.forward, spec.up, unit_cm)
+    pieces = in_body_space(pieces, axes, unit_cm)
     return _cut(pieces, spec.split_sides, split_sides, f"{path}: split_sides")
 
 

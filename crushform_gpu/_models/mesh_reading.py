@@ -70,6 +70,8 @@ def _checked(piece: Piece, path: Path) -> Piece:
     corners = piece.vertices[piece.faces]
     if not np.isfinite(corners).all():
         raise InputError(f"{path}: mesh {piece.name!r} has a coordinate that is NaN or infinite")
+    # JSON can spell half a surrogate pair, which no text file can hold.
+    piece = replace(piece, name=piece.name.encode(errors="replace").decode())
     is_collapsed = (corners == np.roll(corners, 1, axis=1)).all(axis=2).any(axis=1)
     return replace(piece, uv=None if piece.uv is None else np.nan_to_num(piece.uv)).with_faces(
         piece.faces[~is_collapsed]

@@ -1,5 +1,6 @@
 """Finding and loading a model: a shipped one, a model file or a mesh file."""
 
+import logging
 from importlib.resources import files
 from pathlib import Path
 
@@ -25,7 +26,7 @@ def load_model(reference: str, base: Path | None = None) -> Model:
         raise unknown_name("model", reference, shipped_models())
     if not path.is_file():
         raise _no_such_file(path, "")
-    return _load_model_file(path, None)
+    return _load_model_file(path, None) if path.suffix.lower() == ".toml" else _load_mesh(path)
 
 
 def _shipped_folder() -> Path:
@@ -39,6 +40,20 @@ def _load_model_file(path: Path, mesh_folder: Path | None) -> Model:
     if not mesh_path.is_file():
         raise _no_such_file(mesh_path, f"{path}: mesh")
     return assemble(spec, read_mesh_file(mesh_path).pieces, path)
+
+
+def _load_mesh(path: Path) -> Model:
+    # The importer needs SciPy, which is slow to import.
+    from crushform_gpu._importer.survey import survey
+
+    draft = survey(path)
+    if guesses := [f"{finding.key}: {finding.text}" for finding in draft.findings if finding.is_guess]:
+        logging.getLogger("crushform_gpu").warning(
+            "%s: guessed %s. To check or change this, write a model file with `crushform import`.",
+            path,
+            "; ".join(guesses),
+        )
+    return draft.model
 
 
 def _no_such_file(path: Path, where: str) -> InputError:

@@ -106,6 +106,7 @@ class ModelSpec(_Table):
     name: str | None = None
     forward: Axis
     up: Axis
+    yaw_deg: Number = 0.0
     unit: Annotated[str, AfterValidator(unit_name)] | None = None
     length_m: Positive | None = None
     mass_kg: Positive | None = None

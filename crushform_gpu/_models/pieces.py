@@ -36,6 +36,7 @@ class Piece:
     nodes: tuple[str, ...] = ()  # the names of the nodes from the root down to its own
     extras: Mapping[str, Any] = field(default_factory=dict)  # custom properties of those nodes
     glows: bool = False  # its material gives off light
+    pivot: Array = field(default_factory=lambda: np.zeros(3))  # its node's origin
 
     def with_faces(self, faces: Array, name: str | None = None) -> "Piece":
         """These faces, with only the vertices that they use."""
@@ -52,7 +53,8 @@ class Piece:
     def transformed(self, matrix: Array) -> "Piece":
         """Moved by a (4, 4) matrix. A mirroring one would turn the faces inside out, so they are turned back."""
         faces = self.faces[:, ::-1] if np.linalg.det(matrix[:3, :3]) < 0 else self.faces
-        return replace(self, vertices=self.vertices @ matrix[:3, :3].T + matrix[:3, 3], faces=faces)
+        vertices, pivot = (points @ matrix[:3, :3].T + matrix[:3, 3] for points in (self.vertices, self.pivot))
+        return replace(self, vertices=vertices, faces=faces, pivot=pivot)
 
 
 @dataclass(frozen=True)

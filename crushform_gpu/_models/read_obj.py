@@ -100,7 +100,7 @@ def _index(word: str, count: int) -> int:
 
 def _materials(path: Path, libraries: list[str]) -> dict[str, tuple[Material, bool]]:
     """By name, each material and whether it glows."""
-    materials = {}
+    materials: dict[str, tuple[Material, bool]] = {}
     # A renamed pair of files still names the old library.
     found = (file_beside(path, name) for name in [*libraries, path.with_suffix(".mtl").name])
     for library in dict.fromkeys(filter(None, found)):

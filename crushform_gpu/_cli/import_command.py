@@ -1,0 +1,82 @@
+"""`crushform import`: from a mesh file to an editable model file."""
+
+import math
+import os
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from crushform_gpu._errors import InputError
+
+
+def import_mesh(
+    mesh: Annotated[Path, typer.Argument(help="A GLB, glTF, OBJ, DAE, STL, PLY, OFF or 3MF file.")],
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", help="The model file to write. Default: the mesh's name, here.")
+    ] = None,
+    forward: Annotated[str | None, typer.Option(help="The mesh's axis that the nose points along, such as -y.")] = None,
+    up: Annotated[str | None, typer.Option(help="The mesh's axis that points up, such as +z.")] = None,
+    length_m: Annotated[float | None, typer.Option(help="The true length, in metres.")] = None,
+    unit: Annotated[str | None, typer.Option(help="The mesh's unit: m, cm, mm, inch or foot.")] = None,
+    mass_kg: Annotated[float | None, typer.Option(help="The vehicle's mass. Default: from its size.")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace an existing model file.")] = False,
+) -> None:
+    """Write a model file for a vehicle mesh, with its axes, unit, wheels, panes and hinged parts."""
+    # Imported here so that `--help` stays quick.
+    from crushform_gpu._importer.findings import Overrides
+    from crushform_gpu._importer.model_text import model_text
+    from crushform_gpu._importer.survey import survey
+    from crushform_gpu._models.model_spec import axis_name, unit_name
+
+    output = output or Path(f"{mesh.stem}.toml")
+    _check_output(output, force)
+    names = {}
+    for flag, text, checked in (("forward", forward, axis_name), ("up", up, axis_name), ("unit", unit, unit_name)):
+        try:
+            names[flag] = None if text is None else checked(text)
+        except InputError as error:
+            raise InputError(f"--{flag}: {error}") from None
+    for flag, number in (("length-m", length_m), ("mass-kg", mass_kg)):
+        if number is not None and not 0 < number < math.inf:
+            raise InputError(f"--{flag}: it must be a number above 0, not {number:g}")
+    if names["forward"] and names["up"] and names["forward"][1] == names["up"][1]:
+        raise InputError(f"--forward={forward} and --up={up} must be different axes")
+    if unit and length_m:
+        raise InputError("give either --unit or --length-m, not both")
+
+    draft = survey(mesh, Overrides(**names, length_m=length_m, mass_kg=mass_kg))
+    reference = Path(os.path.relpath(mesh.parent.resolve() / mesh.name, output.parent.resolve())).as_posix()
+    _write_atomically(output, model_text(draft, reference))
+
+    model = draft.model
+    typer.echo(
+        f"{mesh.name}: {' x '.join(f'{side:.0f}' for side in model.size_cm)} cm, "
+        f"panes: {len(model.panes)}, hinged parts: {len(model.parts)}"
+    )
+    width = max(len(finding.key) for finding in draft.findings)
+    for title, is_guess in (("Found", False), ("Only guessed", True)):
+        rows = [f"  {found.key:<{width}}  {found.text}" for found in draft.findings if found.is_guess == is_guess]
+        if rows:
+            typer.echo("\n".join([f"{title}:", *rows]))
+    typer.echo(f"Wrote {output}. Edit it, or overrule a guess with --forward, --up, --unit, --length-m or --mass-kg.")
+
+
+def _check_output(output: Path, force: bool) -> None:
+    if output.suffix.lower() != ".toml":
+        raise InputError(f"{output}: the name of a model file ends in .toml")
+    if not output.parent.is_dir():
+        raise InputError(f"{output}: there is no folder {output.parent}")
+    if output.exists() and not force:
+        raise InputError(f"{output}: it exists already; add --force to replace it")
+
+
+def _write_atomically(output: Path, text: str) -> None:
+    try:
+        with tempfile.TemporaryDirectory(dir=output.parent) as folder:
+            partial = Path(folder) / output.name
+            partial.write_text(text, encoding="utf-8")
+            partial.replace(output)
+    except OSError as error:
+        raise InputError(f"{output}: cannot be written: {error.strerror}") from None

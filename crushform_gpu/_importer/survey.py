@@ -1,0 +1,112 @@
+"""From a mesh file to the keys of a model file, with the evidence for each."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from crushform_gpu._errors import InputError
+from crushform_gpu._importer.clutter import find_clutter
+from crushform_gpu._importer.findings import Finding, Overrides
+from crushform_gpu._importer.hinges import hinge_keys
+from crushform_gpu._importer.measures import body_width, extent, surface_points
+from crushform_gpu._importer.orientation import find_orientation
+from crushform_gpu._importer.panes import crush_link_box, find_glazing, is_named_glass, name_panes
+from crushform_gpu._importer.parts import find_parts
+from crushform_gpu._importer.scale import find_scale
+from crushform_gpu._importer.wheels import find_wheels
+from crushform_gpu._importer.workbench import Workbench
+from crushform_gpu._models.assembly import assemble, body_axes, mass_for_size, size_along
+from crushform_gpu._models.mesh_reading import read_mesh_file
+from crushform_gpu._models.model import Model
+from crushform_gpu._models.model_spec import MAX_PANES, parse_spec
+from crushform_gpu._models.pieces import Piece
+
+_FLAT_SHARE = 0.01
+
+
+@dataclass(frozen=True)
+class Draft:
+    table: dict[str, Any]  # the model file's keys
+    findings: list[Finding]
+    model: Model  # what those keys load as
+
+
+def survey(path: Path, given: Overrides | None = None) -> Draft:
+    given = given or Overrides()
+    content = read_mesh_file(path)
+    clutter = find_clutter(content.pieces)
+    ignored = dict.fromkeys(name for names in clutter.values() for name in names)
+    pieces = [piece for piece in content.pieces if piece.name not in ignored]
+    if extent(*pieces).min() <= _FLAT_SHARE * extent(*pieces).max():
+        raise InputError(f"{path}: it is flat, {' x '.join(f'{side:.3g}' for side in extent(*pieces))}: no vehicle")
+
+    pose = find_orientation(pieces, content.up, given)
+    axes = body_axes(pose.forward, pose.up, pose.yaw_deg)
+    size = size_along(pieces, axes)
+    width = body_width(surface_points(pieces, 20_000)[0] @ axes.T)
+    scale, unit_cm, scale_finding = find_scale(size, width, content.unit_cm, given, path)
+    bench = Workbench(pieces, axes, unit_cm)
+    mass_kg = given.mass_kg or mass_for_size(size * unit_cm * (1.0, width / size[1], 1.0))
+    findings = [*pose.findings, scale_finding]
+    findings.append(
+        Finding("mass_kg", f"{mass_kg:g}, {'as given' if given.mass_kg else 'from its size'}", not given.mass_kg)
+    )
+    if clutter:
+        findings.append(Finding("ignore", ", ".join(f"{kind} ({len(names)})" for kind, names in clutter.items())))
+    units = _units(bench, findings)
+
+    table: dict[str, Any] = {"mesh": str(path), "forward": pose.forward, "up": pose.up, "yaw_deg": pose.yaw_deg}
+    table |= scale
+    table |= {"mass_kg": mass_kg, "split": bench.split, "ignore": list(ignored), "split_sides": bench.split_sides}
+    table = {key: value for key, value in (table | units).items() if value}
+    return Draft(table, findings, assemble(parse_spec(table, path), content.pieces, path))
+
+
+def _units(bench: Workbench, findings: list[Finding]) -> dict[str, Any]:
+    """The keys `tags`, `panes` and `parts`. Adds to `findings`."""
+    glazing = find_glazing(bench)
+    if len(glazing) > MAX_PANES:
+        findings.append(Finding("panes", f"only the largest {MAX_PANES} of {len(glazing)} can break", is_guess=True))
+        glazing = glazing[:MAX_PANES]
+    bench.claim(piece for pane in glazing for piece in pane.pieces)
+    wheels, are_named = find_wheels(bench)
+    if wheels:
+        text = f"{_listed(wheels)}, by {'name' if are_named else 'shape'}"
+        findings.append(Finding("tags.wheel", text, is_guess=not are_named))
+    else:
+        findings.append(Finding("tags", "no wheels; the body's lowest point is put on the ground"))
+
+    parts: dict[str, dict[str, Any]] = {}
+    panes: dict[str, dict[str, Any]] = {}
+    panels = find_parts(bench, glazing)
+    for name, pane in sorted(name_panes(glazing).items()):
+        panes[name] = {"meshes": _names(pane.pieces), "glass": "laminated" if pane.side == "front" else "tempered"}
+        if pane.part:
+            panes[name]["part"] = pane.part
+        if name == "windshield":
+            panes[name]["settings"] = {"glass": {"crush_link_box": crush_link_box(pane, bench)}}
+        is_named = is_named_glass(pane.pieces[0])
+        text = f"{_listed(pane.pieces)}, by {'name' if is_named else 'transparency'}"
+        findings.append(Finding(f"panes.{name}", text + (f", on {pane.part}" if pane.part else ""), not is_named))
+    if not panes:
+        findings.append(Finding("panes", "none: no window is marked by name, material or transparency"))
+    for name, panel in sorted(panels.items()):
+        keys, place = hinge_keys(panel, bench)
+        parts[name] = {"meshes": _names(panel.pieces), **keys}
+        evidence = "grouped with the rear window" if panel.is_guess else "by name"
+        findings.append(
+            Finding(f"parts.{name}", f"{_listed(panel.pieces)}, {evidence}; pin at {place}", panel.is_guess)
+        )
+    if not parts:
+        findings.append(
+            Finding("parts", "none: no mesh is named as a door, hood, trunk or bumper; the body still dents")
+        )
+    return {"tags": {"wheel": _names(wheels)} if wheels else {}, "panes": panes, "parts": parts}
+
+
+def _names(pieces: list[Piece]) -> list[str]:
+    return [piece.name for piece in pieces]
+
+
+def _listed(pieces: list[Piece]) -> str:
+    return repr(pieces[0].name) + (f" and {len(pieces) - 1} more" if len(pieces) > 1 else "")

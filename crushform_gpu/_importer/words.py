@@ -1,0 +1,64 @@
+"""What artists call things. The patterns are searched for in a name's words, in lower case and spaced."""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+from crushform_gpu._inputs.text import snake_case
+from crushform_gpu._models.pieces import Piece
+
+PROXY = re.compile(r"collision|collider|\b(ucx|ubx|usp|ucp|(conv)?colonly|proxy|hit ?box|physics|bbox|bounding ?box)\b")
+SHORT_PROXY = re.compile(r"\b(col|coll|phys)\b")  # `col` is also short for colour
+DETAIL_LEVEL = re.compile(r"\blod (\d+)\b")
+STAGE = re.compile(r"shadow|ground|backdrop")
+
+GLASS = re.compile(
+    r"glass|window|wind ?(shield|screen)|glazing|sun ?roof|scheibe|fenster|pare ?brise|parabri"
+    r"|\b(glas|vitres?|verre|vidrios?|vidros?|cristal(es)?|vetr[oi]|steklo)\b"
+)
+BESIDE_GLASS = re.compile(
+    r"gasket|rubber|wiper|pillar|mirror|gauge|fib(er|re) ?glass|surround|mou?lding|switch"
+    r"|\b(trims?|frames?|seals?|borders?|sills?|strips?|chrome)\b"
+)
+LAMP = re.compile(
+    r"(head|tail|brake|rear|front|fog|stop|reverse|turn) ?light|lights\b|lamp|signal|indicator|blinker|reflector"
+    r"|\blens(es)?\b|siren|beacon|light ?bar|scheinwerfer|phare"
+)
+
+WHEEL = re.compile(r"wheel|\b(tires?|tyres?|rims?|hub ?caps?|rad|reifen|felgen?|roues?|pneus?|ruedas?|ruot[ae])\b")
+BESIDE_WHEEL = re.compile(r"steer|spare|arch|\bwells?\b|wheel ?(well|hous)|fender|guard|liner")
+
+FRONT = re.compile(
+    r"front|head ?(light|lamp)|wind ?(shield|screen)|\b(hood|bonnet|grille?|radiator|vorne?|avant)\b|\b(fl|lf|rf)\b"
+)
+REAR = re.compile(
+    r"rear(?! ?view)|\btail|(brake|reverse) ?(light|lamp)|\b(trunk|boot|exhaust|hinten|arriere|rl|rr|lr)\b"
+)
+
+# Tried in this order, so that a `trunk door` is a trunk.
+PART_KINDS = {
+    "trunk": re.compile(
+        r"trunk|\bboot ?(lid)?\b|(tail|lift) ?gate|hatch(?! ?back)|deck ?lid|kofferraum|heckklappe|coffre"
+    ),
+    "hood": re.compile(r"\bhood|hood\b|bonnet|haube|\b(capot?|cofano)\b"),
+    "bumper": re.compile(r"bumper|sto(ss|ß)(stange|fanger)|pare ?choc|para ?(choque|golpe|urti)"),
+    "door": re.compile(r"(?<!in)(?<!out)door|\b(tur|tuer|porte|portiere|puerta|porta)\b"),
+}
+BESIDE_PART = re.compile(r"\b(sills?|jambs?|steps?|fuel|gas|floor|carpet|pillars?|struts?|openings?)\b")
+
+
+@lru_cache(maxsize=4096)
+def words(name: str) -> str:
+    """`BodyDoorLWindow.001` gives `body door l window 001`."""
+    plain = "".join(letter for letter in unicodedata.normalize("NFKD", name) if not unicodedata.combining(letter))
+    return " ".join(re.findall(r"[^\W\d_]+|\d+", snake_case(plain)))
+
+
+def own_words(piece: Piece) -> str:
+    """Of its own node's name, without the material's."""
+    return words(piece.nodes[-1] if piece.nodes else piece.name)
+
+
+def all_words(piece: Piece) -> str:
+    """Of every node above it, and of its material."""
+    return " , ".join(words(name) for name in (*piece.nodes, piece.material.name))
