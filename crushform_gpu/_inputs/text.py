@@ -4,6 +4,7 @@ import gzip
 import io
 import re
 import tomllib
+import unicodedata
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,7 +24,7 @@ _WINDOWS_PATH = re.compile(r'=\s*\[?\s*"[^"]*\\')
 
 def snake_case(name: str) -> str:
     """`MinDeltaV`, ` Min Delta V `, `MIN_DELTA_V` and `min-delta-v` all give `min_delta_v`."""
-    return re.sub(r"[\s_-]+", "_", _WORD_BOUNDARY.sub("_", name)).strip("_").lower()
+    return re.sub(r"[\s_-]+", "_", _WORD_BOUNDARY.sub("_", unicodedata.normalize("NFKC", name))).strip("_").lower()
 
 
 def name_key(name: str) -> str:
@@ -94,6 +95,8 @@ def _explain(line: str, parser_message: str) -> str:
         return f"the key in {line!r} is not one word; join its words with _ or put it in quotes"
     if re.search("[\u201c\u201d\u201e\u2018\u2019]", line):
         return f'{line!r} has curly quotes; use straight ones (")'
+    if "\xa0" in line:
+        return f"{line!r} has a no-break space; type an ordinary one"
     if _WINDOWS_PATH.search(line):
         return f"{line!r} has a backslash inside double quotes; write the path with / or in single quotes"
     if parser_message == "Invalid value" and re.search(r"=\s*[A-Za-z]", line):

@@ -10,7 +10,7 @@ from crushform_gpu._arrays import Columns, row_count, take
 from crushform_gpu._errors import InputError, unknown_name
 from crushform_gpu._inputs.text import name_key
 from crushform_gpu._traffic.collision_log import read_collision_log
-from crushform_gpu._traffic.fcd import OutOfOrderError, fcd_windows
+from crushform_gpu._traffic.fcd import OutOfOrderError, departure_lengths, fcd_windows
 from crushform_gpu._traffic.files import Kind, expand, kind_of, namesakes, pair_logs
 from crushform_gpu._traffic.rewind import crashes_of_log, crashes_of_tracks
 from crushform_gpu._traffic.roster import PEDESTRIAN, Roster
@@ -74,8 +74,11 @@ def _from_log(source: str, path: Path, catalogue: Catalogue) -> TrafficScene:
 
 
 def _from_fcd(source: str, log_path: Path | None, path: Path, catalogue: Catalogue, with_poses: bool) -> TrafficScene:
+    lengths = {} if catalogue.routes else departure_lengths(path)
+
     def read(streamed: bool) -> TrafficScene:
         roster = Roster(catalogue)
+        roster.type_length_m |= lengths
         log = read_collision_log(log_path, roster) if log_path else None
         tracks = Tracks(path, roster, log, with_poses=with_poses, from_sumo=True)
         tracks.follow(fcd_windows(path, roster, streamed=streamed))
@@ -100,6 +103,8 @@ def _from_table(
         tracks = Tracks(path, roster, log, with_poses=with_poses, from_sumo=False)
         tracks.follow([table.samples(rows, roster)])
         yield _scene(f"{source}#{name}" if several else source, roster, log, tracks)
+    if table.pedestrian_count:
+        _log.warning("%s: the tracks of pedestrians (%d) are left out", path, table.pedestrian_count)
 
 
 def _scene(source: str, roster: Roster, log: Columns | None, tracks: Tracks | None) -> TrafficScene:

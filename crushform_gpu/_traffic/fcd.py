@@ -1,5 +1,6 @@
 """SUMO's floating car data, XML or CSV, as a stream of samples."""
 
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,10 +13,12 @@ from crushform_gpu._traffic.boxes import heading, norm, wrap_deg
 from crushform_gpu._traffic.files import is_xml
 from crushform_gpu._traffic.roster import PEDESTRIAN, Roster
 from crushform_gpu._traffic.segments import MAX_COORDINATE_M, check_times
+from crushform_gpu._traffic.vehicle_types import usual_length_m
 from crushform_gpu._traffic.xml_rows import xml_rows
 
 MAX_FCD_ROWS = 1_000_000_000
 WINDOW_SAMPLES = 50_000
+_DEPARTURE_ROWS = 100_000
 _NUMBERS = ("time", "x", "y", "angle", "speed")
 _WORDS = ("id", "type")
 _PLACES = ("lane", "edge")
@@ -49,11 +52,33 @@ def fcd_windows(path: Path, roster: Roster, *, streamed: bool) -> Iterator[Colum
         yield _centred(concatenate(waiting), path, roster)
 
 
-def _rows(path: Path) -> Iterator[Rows]:
+def departure_lengths(path: Path) -> dict[str, float]:
+    """The length of each type whose vehicles show it: by default SUMO starts them with their back at pos 0.1."""
+    first_seen: dict[str, tuple[str, float]] = {}
+    count = 0
+    for rows in _rows(path, "pos"):
+        first = np.unique(rows.words["id"].codes, return_index=True)[1]
+        for name, type_name, pos in zip(
+            *(column[first] for column in (rows.texts("id"), rows.texts("type"), rows.values("pos"))), strict=True
+        ):
+            first_seen.setdefault(name, (type_name, round(float(pos) - 0.1, 2)))
+        if (count := count + len(rows.line)) > _DEPARTURE_ROWS:
+            break
+    totals = Counter(type_name for type_name, _ in first_seen.values())
+    return {
+        type_name: length
+        for (type_name, length), alike in Counter(first_seen.values()).items()
+        # A departPos of the user's own also repeats, so the length must suit the type.
+        if alike >= max(2, 0.8 * totals[type_name]) and 0.75 < length / usual_length_m(type_name) < 1.15
+    }
+
+
+def _rows(path: Path, *more_numbers: str) -> Iterator[Rows]:
+    wanted = (*_NUMBERS, *more_numbers)
     if is_xml(path):
-        yield from xml_rows(path, "vehicle", _NUMBERS, _WORDS, MAX_FCD_ROWS)
+        yield from xml_rows(path, "vehicle", wanted, _WORDS, MAX_FCD_ROWS)
         return
-    fields = (*_NUMBERS, *_WORDS, *_PLACES)
+    fields = (*wanted, *_WORDS, *_PLACES)
     table = open_table(path, ["timestep_time", *(prefix + name for prefix in _PREFIXES for name in fields)])
     prefix = next((prefix for prefix in _PREFIXES if prefix + "id" in table.names), "vehicle_")
     typed = {name: prefix + name for name in fields}
@@ -62,7 +87,7 @@ def _rows(path: Path) -> Iterator[Rows]:
         raise _geographic(path)
     table.require(*(typed[name] for name in ("time", "id", "x", "y")))
     numbers, words = (
-        [typed[name] for name in names if typed[name] in table.names] for names in (_NUMBERS, _WORDS + _PLACES)
+        [typed[name] for name in names if typed[name] in table.names] for names in (wanted, _WORDS + _PLACES)
     )
     for rows in table.chunks(numbers, words, clocks=[typed["time"]], max_rows=MAX_FCD_ROWS):
         yield rows.renamed({column: name for name, column in typed.items()})

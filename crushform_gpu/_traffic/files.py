@@ -39,8 +39,11 @@ def is_xml(path: Path) -> bool:
 
 
 def is_blank(path: Path) -> bool:
+    """SUMO's CSV for a run without collisions is one empty line, with no header."""
     with open_text(path) as stream:
         head = stream.read(1024)
+    if not head:
+        raise InputError(f"{path}: the file is empty; did the simulation finish?")
     return len(head) < 1024 and not head.strip()
 
 
@@ -54,7 +57,7 @@ def kind_of(path: Path) -> Kind:
             )
         return _ROOT_KINDS[root]
     if is_blank(path):
-        return Kind.COLLISIONS  # SUMO's CSV for a run without collisions
+        return Kind.COLLISIONS
     try:
         names = set(open_table(path, (*_TELLING_COLUMNS, *_COLLISION_COLUMNS)).names)
     except InputError:

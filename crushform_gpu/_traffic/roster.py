@@ -13,7 +13,7 @@ PEDESTRIAN = -1
 class Roster:
     def __init__(self, catalogue: Catalogue) -> None:
         self.catalogue = catalogue
-        self.type_length_m: dict[str, float] = {}  # as a collision log shows it
+        self.type_length_m: dict[str, float] = {}  # as the logs show it
         self._numbers: dict[str, int] = {}
         self._names: list[str] = []
         self._builds: list[Build] = []

@@ -18,7 +18,9 @@ MAX_SPEED = 200.0  # [m/s] a faster move between samples is a jump, not a drive
 MAX_TIME = 1e10  # [s] past any Unix time in seconds, short of any in milliseconds
 MAX_COORDINATE_M = 1e9
 _LANE_CHANGE_SPEED = 1.0  # [m/s] SUMO's default maxSpeedLat
-_LANE_JUMP_M = 1.5
+_LANE_WIDTH_M = 3.2
+_SUMO_ACCELERATION = 3.0  # [m/s^2] a little over a default car's
+_POSITION_NOISE_M = 0.05
 _CRASH_ACCELERATION = 15.0  # [m/s^2] more than tyres can give
 
 
@@ -51,55 +53,75 @@ def usual_step(samples: Columns) -> float:
     return float(np.median(steps)) if len(steps) else 0.1
 
 
-def segment_starts(samples: Columns, *, from_sumo: bool) -> Array:
-    """The samples (sorted by vehicle) from which the vehicle drives to its next, rather than leaving or jumping."""
+def link(samples: Columns, half_m: Array, *, from_sumo: bool) -> tuple[Array, Columns]:
+    """The samples (sorted by vehicle) from which a vehicle drives to its next, and the segments that they start."""
     seconds, distance = np.diff(samples["time"]), norm(np.diff(samples["position_m"], axis=0))
     drives = (np.diff(samples["vehicle"]) == 0) & (distance <= MAX_SPEED * seconds)
     # A few dropped frames are bridged, and so is any wait in one place.
     drives &= (seconds <= max(2.0, 5 * usual_step(samples))) | (distance < 1.0)
-    if from_sumo:
+    if from_sumo:  # it writes every vehicle at every step, so one that misses a step is off the network
         drives &= np.diff(np.unique(samples["time"], return_inverse=True)[1]) == 1
-        speed = norm(samples["velocity"])
-        speed = np.maximum(speed[:-1], speed[1:])
-        # A teleport goes further than speed, acceleration and a change of lane explain.
-        drives &= ~((speed > 0) & (distance > 1.5 * speed * seconds + 1.25 * seconds**2 + 7.0))
-    return np.flatnonzero(drives)
-
-
-def make_segments(samples: Columns, starts: Array, *, from_sumo: bool) -> Columns:
+    starts = np.flatnonzero(drives)
     ends = np.stack([starts, starts + 1], axis=1)
     segments = {name: samples[name][ends] for name in ("time", "position_m", "yaw_deg", "velocity")}
     segments["yaw_deg"][:, 1] = segments["yaw_deg"][:, 0] + wrap_deg(relative(segments["yaw_deg"]))
-    segments["velocity"] = _trusted_velocity(segments, from_sumo)
-    return segments | {"line": samples["line"][starts + 1], "vehicle": samples["vehicle"][starts]}
+    segments |= {"line": samples["line"][starts + 1], "vehicle": samples["vehicle"][starts]}
+    if from_sumo:
+        bumper_move = relative(
+            segments["position_m"] + heading(segments["yaw_deg"]) * half_m[segments["vehicle"], :1, None]
+        )
+        if _speeds_hold(segments, bumper_move):
+            driven = ~_is_teleport(segments, bumper_move)
+            return starts[driven], take(segments | {"velocity": _sumo_velocity(segments, bumper_move)}, driven)
+    return starts, segments | {"velocity": _checked_velocity(segments)}
 
 
-def _trusted_velocity(segments: Columns, from_sumo: bool) -> Array:
+def _checked_velocity(segments: Columns) -> Array:
     """The logged velocities where the positions bear them out, else the positions' own."""
-    seconds, move = relative(segments["time"]), relative(segments["position_m"])
-    travel, logged = move / seconds[:, None], segments["velocity"]
+    seconds, logged = relative(segments["time"]), segments["velocity"]
+    travel = relative(segments["position_m"]) / seconds[:, None]
     change = norm(relative(logged))
-    tolerance = change / 2 + 0.25 + 0.05 / seconds + 0.1 * norm(travel)
-    agrees = norm(logged.mean(axis=1) - travel) <= tolerance
-    if not from_sumo:
-        # A log from a physics engine may show the crash itself; what counts is the speed before it.
-        logged = np.where((change > _CRASH_ACCELERATION * seconds)[:, None, None], logged[:, :1], logged)
-        return np.where(agrees[:, None, None], logged, travel[:, None])
-    # SUMO logs the speed at which the step just ended was driven, and no sideways speed.
+    agrees = norm(logged.mean(axis=1) - travel) <= change / 2 + 0.25 + _POSITION_NOISE_M / seconds + 0.1 * norm(travel)
+    # A log from a physics engine may show the crash itself; what counts is the speed before it.
+    logged = np.where((change > _CRASH_ACCELERATION * seconds)[:, None, None], logged[:, :1], logged)
+    return np.where(agrees[:, None, None], logged, travel[:, None])
+
+
+def _speeds_hold(segments: Columns, bumper_move: Array) -> bool:
+    """Whether FCD's speeds are there, and most of them match the moves. Then they outrank a single odd move."""
+    driven, moved = norm(segments["velocity"]).mean(axis=1) * relative(segments["time"]), norm(bumper_move)
+    moving = np.maximum(driven, moved) > _POSITION_NOISE_M
+    matches = np.abs(driven - moved) <= 0.3 * np.maximum(driven, moved)
+    return not np.isnan(driven).any() and 2 * np.sum(matches & moving) >= np.sum(moving)
+
+
+def _is_teleport(segments: Columns, bumper_move: Array) -> Array:
+    """After a collision or a jam SUMO sets a vehicle down further on, at full speed, often within one step."""
+    seconds, speed, moved = relative(segments["time"]), norm(segments["velocity"]), norm(bumper_move)
+    unseen_spurt = _SUMO_ACCELERATION * seconds**2 / 4
+    too_far = moved > np.hypot(1.15 * speed.max(axis=1) * seconds + unseen_spurt + 0.5, 2 * _LANE_WIDTH_M)
+    # A step is driven at its last speed, or with the ballistic update at its mean speed.
+    mismatch = np.minimum(np.abs(moved - speed[:, 1] * seconds), np.abs(moved - speed.mean(axis=1) * seconds))
+    return too_far | ((relative(speed) > _SUMO_ACCELERATION * seconds + 0.5) & (mismatch > 0.3))
+
+
+def _sumo_velocity(segments: Columns, bumper_move: Array) -> Array:
+    """SUMO logs the speed at which the step just ended was driven; the positions add the sideways part."""
+    seconds, speed = relative(segments["time"]), norm(segments["velocity"][:, 1])
+    travel = relative(segments["position_m"]) / seconds[:, None]
     forward = heading(segments["yaw_deg"].mean(axis=1))
     left = forward[:, ::-1] * (-1, 1)
     ahead, sideways = np.sum(travel * forward, axis=1), np.sum(travel * left, axis=1)
-    speed = np.sum(logged[:, 1] * heading(segments["yaw_deg"][:, 1]), axis=1)
-    ahead = np.where(np.abs(speed - ahead) <= 0.02 / seconds, speed, ahead)  # positions are rounded to 1 cm
     # By default it changes lane within one step, at a sideways speed that no car has.
-    jumps = (np.abs(sideways) * seconds > _LANE_JUMP_M) & (
-        (np.abs(relative(segments["yaw_deg"])) < 10) | (norm(travel) > 1.5 * np.abs(speed))
-    )
-    sideways = np.where(jumps, np.sign(sideways) * _LANE_CHANGE_SPEED, sideways)
+    goes_straight = np.abs(relative(segments["yaw_deg"])) < 10
+    jumps = (norm(bumper_move) > 1.15 * speed * seconds + 1.0) | (goes_straight & (np.abs(sideways) * seconds > 1.5))
+    is_rounding = np.abs(speed - ahead) <= 0.02 / seconds  # positions are written in centimetres
+    ahead = np.where(jumps | is_rounding, speed, ahead)
+    sideways = np.where(jumps, np.clip(sideways, -_LANE_CHANGE_SPEED, _LANE_CHANGE_SPEED), sideways)
     velocity = forward * ahead[:, None] + left * sideways[:, None]
-    # Where its angle snaps round, the box's centre swings faster than the vehicle drives.
-    limit = np.where(agrees | (speed > 0.5 * ahead), np.hypot(speed, _LANE_CHANGE_SPEED) + 0.5, np.inf)
-    velocity *= np.minimum(1, np.nan_to_num(limit / np.maximum(norm(velocity), 1e-9), nan=1))[:, None]
+    # Where the angle snaps round, the box's centre swings faster than the vehicle drives.
+    limit = np.hypot(norm(segments["velocity"]).max(axis=1), _LANE_CHANGE_SPEED)
+    velocity *= (limit / np.maximum(norm(velocity), limit))[:, None]
     return np.stack([velocity, velocity], axis=1)
 
 

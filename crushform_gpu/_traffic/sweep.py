@@ -14,6 +14,7 @@ _APPEARED_M = -0.01
 _TURN_PER_STEP_M = 0.02  # how far a corner may swing while a box counts as not turning
 _MAX_TURN_STEPS = 256
 _BATCH = 100_000
+_MAX_PIECES = 300_000
 _SAME_TIME = 1e-5  # [s] above the rounding of a Unix time
 
 
@@ -29,7 +30,16 @@ class Sweep:
         """Search from `start`, where the last call ended, to `end`. `half_m` is indexed by vehicle."""
         found = [self._open]
         if row_count(segments):
-            pieces = _pieces(segments, half_m, start, end)
+            edges = _slab_edges(segments, start, end)
+            first_slab, counts = _slabs_crossed(segments, edges)
+            if counts.sum() > _MAX_PIECES and len(edges) > 2:  # many long segments beside short ones
+                middle = edges[len(edges) // 2]
+                self.add(take(segments, segments["time"][:, 0] < middle), half_m, start, middle)
+                self.add(take(segments, segments["time"][:, 1] > middle), half_m, middle, end)
+                return
+            pieces = _pieces(
+                segments, half_m, edges, np.repeat(np.arange(len(counts)), counts), ranges(first_slab, counts)
+            )
             pairs = _neighbours(pieces, self._source)
             for first in range(0, len(pairs), _BATCH):
                 found += _near_spells(segments, half_m, _shared_spans(pieces, pairs[first : first + _BATCH]))
@@ -59,15 +69,23 @@ def _no_encounters() -> Columns:
     }
 
 
-def _pieces(segments: Columns, half_m: Array, start: float, end: float) -> Columns:
-    """Segments cut at common times about a step apart, each piece with its slab of time and its bounds."""
-    span = np.clip(segments["time"], start, end)
-    times = np.unique(span)
-    step = np.median(relative(segments["time"]))
-    edges = np.append(times[:-1][np.unique(np.floor((times[:-1] - times[0]) / step + 0.5), return_index=True)[1]], end)
+def _slab_edges(segments: Columns, start: float, end: float) -> Array:
+    """Sample times about a step apart, which cut time into slabs."""
+    times = np.unique(np.clip(segments["time"], start, end))[:-1]
+    steps = np.floor((times - times[0]) / np.median(relative(segments["time"])) + 0.5)
+    return np.append(times[np.unique(steps, return_index=True)[1]], end)
+
+
+def _slabs_crossed(segments: Columns, edges: Array) -> tuple[Array, Array]:
+    """Each segment's first slab, and how many it crosses."""
+    span = np.clip(segments["time"], edges[0], edges[-1])
     first = np.searchsorted(edges, span[:, 0], "right") - 1
-    counts = np.maximum(np.searchsorted(edges, span[:, 1], "left") - first, 0)
-    segment, slab = np.repeat(np.arange(len(span)), counts), ranges(first, counts)
+    return first, np.searchsorted(edges, span[:, 1], "left") - first
+
+
+def _pieces(segments: Columns, half_m: Array, edges: Array, segment: Array, slab: Array) -> Columns:
+    """The part of each `segment` that lies in its `slab`, with the bounds of the ground that it sweeps."""
+    span = segments["time"]
     time = np.stack([np.maximum(span[segment, 0], edges[slab]), np.minimum(span[segment, 1], edges[slab + 1])], axis=1)
     ends = state_at(segments, segment[:, None], time)
     vehicle = segments["vehicle"][segment]

@@ -13,7 +13,7 @@ from crushform_gpu._inputs.csv_table import CsvTable, Rows, open_table
 from crushform_gpu._inputs.text import name_key, snake_case
 from crushform_gpu._traffic.boxes import heading, norm, wrap_deg
 from crushform_gpu._traffic.roster import PEDESTRIAN, Roster
-from crushform_gpu._traffic.segments import MAX_COORDINATE_M, by_vehicle, check_times, usual_step
+from crushform_gpu._traffic.segments import MAX_COORDINATE_M, by_vehicle, check_times
 from crushform_gpu._traffic.spec import MAX_VEHICLE_SIZE_M, TrackColumns
 
 MAX_TRACK_ROWS = 20_000_000
@@ -62,6 +62,7 @@ class TrackTable:
         self._rows = concatenate(blocks)
         self._rows["heading"] = self._yaw_deg(self._rows["heading"])
         self._names, self._type_names = list(self._words["id"]), list(self._words["type"])
+        self.pedestrian_count = 0
         self.scene_names = list(self._words["scene"])
 
     def recordings(self) -> Iterator[tuple[str, Columns]]:
@@ -79,10 +80,12 @@ class TrackTable:
             roster.number(self._names[code], self._type_names[type_code], length, width)
             for code, type_code, (length, width) in zip(ids, rows["type"][first], sizes, strict=True)
         ]
+        self.pedestrian_count += numbers.count(PEDESTRIAN)
         samples = {name: rows[name] for name in ("line", "time", "position_m", "velocity", "speed")}
         samples |= {"vehicle": np.array(numbers, np.int32)[track], "yaw_deg": rows["heading"]}
         samples = by_vehicle(take(samples, samples["vehicle"] != PEDESTRIAN), self._path, roster)
-        if not self._time_is_stated() and (step := usual_step(samples)) > _MAX_UNSTATED_STEP_SECONDS:
+        steps = np.diff(samples["time"])[np.diff(samples["vehicle"]) == 0]
+        if not self._time_is_stated() and len(steps) and (step := steps.min()) > _MAX_UNSTATED_STEP_SECONDS:
             raise InputError(
                 f"{self._path}: {self._typed['time']!r} grows by {step:g} from sample to sample, which is unlikely"
                 " to be seconds; set traffic.columns.time_unit"
@@ -120,7 +123,10 @@ class TrackTable:
         for field, values in zip(("length", "width"), size.T, strict=True):
             cause = f"it must be from 0 to {MAX_VEHICLE_SIZE_M:g} m; see traffic.columns.length_unit"
             rows.refuse((values < 0) | (values > MAX_VEHICLE_SIZE_M), cause, typed.get(field))
-        rows.refuse(rows.texts(typed["id"]) == "", f"{typed['id']} is blank")
+        codes, names = rows.words[typed["id"]]
+        rows.refuse(np.array([not name for name in names])[codes], f"{typed['id']} is blank")
+        is_total = np.array([name.lower() in ("total", "sum") for name in names])[codes]
+        rows.refuse(is_total, "this looks like a row of totals, not a vehicle; delete it")
         return {
             "line": rows.line,
             "time": check_times(rows, rows.filled(typed["time"]) / self._per_second),

@@ -11,7 +11,7 @@ from crushform_gpu._errors import InputError
 from crushform_gpu._traffic.boxes import norm, relative
 from crushform_gpu._traffic.roster import Roster
 from crushform_gpu._traffic.scene import no_poses
-from crushform_gpu._traffic.segments import by_vehicle, make_segments, segment_starts, state_at, usual_step
+from crushform_gpu._traffic.segments import by_vehicle, link, state_at, usual_step
 from crushform_gpu._traffic.sweep import Sweep
 
 MAX_POSES = 20_000_000
@@ -45,8 +45,7 @@ class Tracks:
                 continue
             window = window | {"pose_velocity": np.nan_to_num(window["velocity"])}
             samples = by_vehicle(concatenate([*held, window]), self.path, self._roster)
-            starts = segment_starts(samples, from_sumo=self._from_sumo)
-            segments = make_segments(samples, starts, from_sumo=self._from_sumo)
+            starts, segments = link(samples, self._roster.half_m, from_sumo=self._from_sumo)
             samples["pose_velocity"][starts + 1] = segments["velocity"][:, 1]
             samples["pose_velocity"][starts] = segments["velocity"][:, 0]
             is_latest = samples["time"] == samples["time"].max()

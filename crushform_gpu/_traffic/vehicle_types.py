@@ -119,7 +119,7 @@ class Catalogue:
     """Answers what a vehicle is, from the user's types, the route files and the log, in that order."""
 
     def __init__(self, routes: list[Routes], user_types: Mapping[str, VehicleType]) -> None:
-        self._routes = routes
+        self.routes = routes
         self._user_types = user_types
         self._user_spelling = {name_key(name): name for name in user_types}
         self.seen_types: set[str] = set()
@@ -128,19 +128,16 @@ class Catalogue:
     def type_of(self, vehicle: str) -> str:
         """For a log that names no types. A flow's vehicles are called <flow>.<number>."""
         names = (vehicle, vehicle.rpartition(".")[0])
-        return next((routes.type_of[name] for routes in self._routes for name in names if name in routes.type_of), "")
+        return next((routes.type_of[name] for routes in self.routes for name in names if name in routes.type_of), "")
 
     def build(self, type_name: str, length_m: float = math.nan, width_m: float = math.nan) -> Build:
         """A vehicle of this type, with the size that the log gives it, if any."""
         # SUMO gives a vehicle whose type was changed while running the type <type>@<vehicle>.
         type_name = type_name.partition("@")[0]
-        build = next((routes.types[type_name] for routes in self._routes if type_name in routes.types), None)
+        build = next((routes.types[type_name] for routes in self.routes if type_name in routes.types), None)
         if build is None and type_name in _BUILT_IN_CLASSES:
-            # Route files may redefine these, so a length that the log shows to be different wins.
             build = _of_class(_BUILT_IN_CLASSES[type_name])
-            if length_m > build.length_m + 0.1:
-                build = None
-            elif not math.isnan(length_m) and not build.is_pedestrian:
+            if not math.isnan(length_m):  # a route file that we were not given may have redefined it
                 build = replace(build, length_m=length_m)
         if build is None:
             build = _guess(type_name, length_m, width_m)
@@ -156,6 +153,11 @@ class Catalogue:
 
     def _user_type(self, name: str) -> VehicleType | None:
         return self._user_types.get(name) or self._user_types.get(self._user_spelling.get(name_key(name), name))
+
+
+def usual_length_m(type_name: str) -> float:
+    """The length that a type's name suggests."""
+    return _guess(type_name, math.nan, math.nan).length_m
 
 
 def _guess(type_name: str, length_m: float, width_m: float) -> Build:
