@@ -1,6 +1,5 @@
 """`crushform import`: from a mesh file to an editable model file."""
 
-import math
 import os
 import tempfile
 from pathlib import Path
@@ -12,7 +11,7 @@ from crushform_gpu._errors import InputError
 
 
 def import_mesh(
-    mesh: Annotated[Path, typer.Argument(help="A GLB, glTF, OBJ, DAE, STL, PLY, OFF or 3MF file.")],
+    mesh: Annotated[Path, typer.Argument(help="A GLB, glTF, OBJ, DAE, STL, PLY or OFF file.")],
     output: Annotated[
         Path | None, typer.Option("-o", "--output", help="The model file to write. Default: the mesh's name, here.")
     ] = None,
@@ -28,6 +27,7 @@ def import_mesh(
     from crushform_gpu._importer.findings import Overrides
     from crushform_gpu._importer.model_text import model_text
     from crushform_gpu._importer.survey import survey
+    from crushform_gpu._models.assembly import SIZE_RANGE_CM
     from crushform_gpu._models.model_spec import axis_name, unit_name
 
     output = output or Path(f"{mesh.stem}.toml")
@@ -38,9 +38,9 @@ def import_mesh(
             names[flag] = None if text is None else checked(text)
         except InputError as error:
             raise InputError(f"--{flag}: {error}") from None
-    for flag, number in (("length-m", length_m), ("mass-kg", mass_kg)):
-        if number is not None and not 0 < number < math.inf:
-            raise InputError(f"--{flag}: it must be a number above 0, not {number:g}")
+    for flag, number, most in (("length-m", length_m, SIZE_RANGE_CM[1] / 100), ("mass-kg", mass_kg, 1e6)):
+        if number is not None and not 0 < number <= most:
+            raise InputError(f"--{flag}: it must be above 0 and at most {most:,.0f}, not {number:g}")
     if names["forward"] and names["up"] and names["forward"][1] == names["up"][1]:
         raise InputError(f"--forward={forward} and --up={up} must be different axes")
     if unit and length_m:

@@ -9,6 +9,7 @@ from crushform_gpu._importer.words import DETAIL_LEVEL, PROXY, SHORT_PROXY, STAG
 from crushform_gpu._models.pieces import Piece, bounds_of
 
 _FLAT_SHARE = 0.02  # of a sheet's longest side
+_MAX_FLOORS = 3
 _STRAY_GAP_SHARE = 0.3  # of the vehicle's length
 _NO = ("", "0", "false", "no", "none", "off")
 
@@ -54,17 +55,18 @@ def _coarser_copies(pieces: Sequence[Piece]) -> list[Piece]:
 
 
 def _floors(pieces: Sequence[Piece]) -> list[Piece]:
-    sizes = {piece: extent(piece) for piece in pieces}
-    sheets = [piece for piece, size in sizes.items() if size.min() < _FLAT_SHARE * size.max()]
-    solids = [piece for piece, size in sizes.items() if size.min() >= _FLAT_SHARE * size.max()]
-    if not solids:
-        return []
-    vehicle = extent(*solids)
-    return [
-        sheet
-        for sheet in sheets
-        if (sizes[sheet] > (0.7 if STAGE.search(all_words(sheet)) else 1.1) * vehicle).sum() >= 2
-    ]
+    """Sheets that reach beyond everything else both ways. A shadow may be a little smaller than the vehicle."""
+    sheets = [piece for piece in pieces if extent(piece).min() < _FLAT_SHARE * extent(piece).max()]
+    floors: list[Piece] = []
+    for sheet in sorted(sheets, key=area, reverse=True)[:_MAX_FLOORS]:
+        rest = [piece for piece in pieces if piece is not sheet and piece not in floors]
+        if not rest:
+            break
+        strays = set(_strays(rest))
+        vehicle = extent(*(piece for piece in rest if piece not in strays))
+        if (extent(sheet) > (0.7 if STAGE.search(all_words(sheet)) else 1.1) * vehicle).sum() >= 2:
+            floors.append(sheet)
+    return floors
 
 
 def _strays(pieces: Sequence[Piece]) -> list[Piece]:

@@ -99,9 +99,9 @@ def _wraps_around(shell: Piece) -> bool:
     total = area(shell)
     shares = {side.name.rpartition("#")[2]: area(side) / total for side in split_sides(shell)}
     front, rear, left, right = (shares.get(side, 0.0) for side in ("front", "rear", "left", "right"))
-    # A flat sheet with two skins also faces both ways, but is not long. A curved windshield's corners are not either.
+    # A curved windshield's corners face sideways too, and a thick pane's two skins face both ends.
     is_long = high[0] - low[0] > (high[1] - low[1])
-    return bool(is_long and (min(left, right) > 0.17 or min(front, rear) > 0.15))
+    return bool(min(left, right) > (0.17 if is_long else 0.22) or (is_long and min(front, rear) > 0.15))
 
 
 def _facing(sheet: Piece, cabin_x: float, bench: Workbench) -> str:
@@ -119,7 +119,8 @@ def _facing(sheet: Piece, cabin_x: float, bench: Workbench) -> str:
 def _is_window(box: Array, side: str, bench: Workbench) -> bool:
     length, width, height = np.ptp(box, axis=0) / bench.cm
     if side in ("left", "right"):
-        return bool(length > 12 and height > 10)
+        is_tail_lamp = length < 35 and box[1, 0] < -0.42 * bench.length
+        return bool(length > 12 and height > 10 and not is_tail_lamp)
     is_inboard = abs(box[:, 1].mean()) < 0.35 * bench.width
     return bool(is_inboard and width > 30 and np.hypot(length, height) > 16)
 
@@ -148,7 +149,8 @@ def name_panes(panes: list[Glazing]) -> dict[str, Glazing]:
     for side, name in (("front", "windshield"), ("rear", "rear_window"), ("roof", "roof_window")):
         for pane in panes:
             if pane.side == side:
-                add(name, pane)
+                is_on_door = pane.part is not None and pane.part.startswith("door_")
+                add(f"window_{str(pane.part).removeprefix('door_')}" if is_on_door else name, pane)
     for side in ("left", "right"):
         flank = [pane for pane in panes if pane.side == side]
         largest_on_door = {pane.part: pane for pane in reversed(flank) if pane.part and pane.part.startswith("door_")}

@@ -154,6 +154,8 @@ def _carries(part: Panel, pane: Glazing, part_nodes: set[Node], bench: Workbench
         return False
     if part.kind == "door":
         return pane.side in ("left", "right") and overlap(box, part_box, 0) > 0.7
+    if part.kind == "back_door":
+        return pane.side == "rear" and overlap(box, part_box, 1) > 0.7
     nodes = set(_ancestry(pane.pieces[0])) & part_nodes
     is_below_its_node = any(all(piece.nodes[: len(node)] == node for piece in part.pieces) for node in nodes)
     return is_below_its_node or bool(pane.side == "rear" and is_inside(box, part_box, 5 * bench.cm))

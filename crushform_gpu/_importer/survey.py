@@ -15,7 +15,7 @@ from crushform_gpu._importer.parts import find_parts
 from crushform_gpu._importer.scale import find_scale
 from crushform_gpu._importer.wheels import find_wheels
 from crushform_gpu._importer.workbench import Workbench
-from crushform_gpu._models.assembly import assemble, body_axes, mass_for_size, size_along
+from crushform_gpu._models.assembly import assemble, body_axes, check_size, mass_for_size, size_along
 from crushform_gpu._models.mesh_reading import read_mesh_file
 from crushform_gpu._models.model import Model
 from crushform_gpu._models.model_spec import MAX_PANES, parse_spec
@@ -45,6 +45,7 @@ def survey(path: Path, given: Overrides | None = None) -> Draft:
     size = size_along(pieces, axes)
     width = body_width(surface_points(pieces, 20_000)[0] @ axes.T)
     scale, unit_cm, scale_finding = find_scale(size, width, content.unit_cm, given, path)
+    check_size(size * unit_cm, f"{path}: {'--length-m' if given.length_m else '--unit'}")
     bench = Workbench(pieces, axes, unit_cm)
     mass_kg = given.mass_kg or mass_for_size(size * unit_cm * (1.0, width / size[1], 1.0))
     findings = [*pose.findings, scale_finding]

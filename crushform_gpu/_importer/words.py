@@ -10,7 +10,7 @@ from crushform_gpu._models.pieces import Piece
 PROXY = re.compile(r"collision|collider|\b(ucx|ubx|usp|ucp|(conv)?colonly|proxy|hit ?box|physics|bbox|bounding ?box)\b")
 SHORT_PROXY = re.compile(r"\b(col|coll|phys)\b")  # `col` is also short for colour
 DETAIL_LEVEL = re.compile(r"\blod (\d+)\b")
-STAGE = re.compile(r"shadow|ground|backdrop")
+STAGE = re.compile(r"shadow|\bground|backdrop")
 
 GLASS = re.compile(
     r"glass|window|wind ?(shield|screen)|glazing|sun ?roof|scheibe|fenster|pare ?brise|parabri"
@@ -46,6 +46,11 @@ PART_KINDS = {
 }
 BESIDE_PART = re.compile(r"\b(sills?|jambs?|steps?|fuel|gas|floor|carpet|pillars?|struts?|openings?)\b")
 
+_MEANINGLESS = re.compile(
+    r"(\b(object|obj|mesh|node|geometry|geom|group|primitive|instance|shape|poly|surface|cube|plane|cylinder|circle"
+    r"|default|material|mat|lod|\d+)\b ?)*"
+)
+
 
 @lru_cache(maxsize=4096)
 def words(name: str) -> str:
@@ -55,8 +60,8 @@ def words(name: str) -> str:
 
 
 def own_words(piece: Piece) -> str:
-    """Of its own node's name, without the material's."""
-    return words(piece.nodes[-1] if piece.nodes else piece.name)
+    """Of the nearest node whose name says something: exporters hang `Object_7` under `Windshield`."""
+    return next((label for label in map(words, reversed(piece.nodes)) if not _MEANINGLESS.fullmatch(label)), "")
 
 
 def all_words(piece: Piece) -> str:

@@ -48,6 +48,14 @@ def in_body_space(pieces: Sequence[Piece], axes: Array, unit_cm: float) -> list[
     return [piece.transformed(shift) for piece in turned]
 
 
+def check_size(size_cm: Array, where: str) -> None:
+    if size_cm.min() < SIZE_RANGE_CM[0] or size_cm.max() > SIZE_RANGE_CM[1]:
+        raise InputError(
+            f"{where}: it makes the vehicle {' x '.join(f'{side / 100:.3g}' for side in size_cm)} m, "
+            f"and each side must be from {SIZE_RANGE_CM[0] / 100:g} to {SIZE_RANGE_CM[1] / 100:g} m"
+        )
+
+
 def mass_for_size(size_cm: Array) -> float:
     """[kg], to two figures."""
     return float(f"{np.prod(size_cm / 100) * _KG_PER_CUBIC_METRE:.2g}")
@@ -129,13 +137,7 @@ def _placed(spec: ModelSpec, pieces: Sequence[Piece], path: Path) -> list[Piece]
     axes = body_axes(spec.forward, spec.up, spec.yaw_deg)
     size = size_along(pieces, axes)
     unit_cm = 100.0 * spec.length_m / (size[0] or 1.0) if spec.length_m else UNIT_CM[str(spec.unit)]
-    size = size * unit_cm
-    if size.min() < SIZE_RANGE_CM[0] or size.max() > SIZE_RANGE_CM[1]:
-        raise InputError(
-            f"{path}: {'unit' if spec.unit else 'length_m'}: it makes the vehicle "
-            f"{' x '.join(f'{side / 100:.3g}' for side in size)} m, and each side must be from "
-            f"{SIZE_RANGE_CM[0] / 100:g} to {SIZE_RANGE_CM[1] / 100:g} m"
-        )
+    check_size(size * unit_cm, f"{path}: {'unit' if spec.unit else 'length_m'}")
     pieces = in_body_space(pieces, axes, unit_cm)
     return _cut(pieces, spec.split_sides, split_sides, f"{path}: split_sides")
 

@@ -18,7 +18,7 @@ from crushform_gpu._models.pieces import (
 from crushform_gpu._models.read_gltf import read_gltf
 from crushform_gpu._models.read_obj import read_obj
 
-MESH_SUFFIXES = (".glb", ".gltf", ".obj", ".dae", ".stl", ".ply", ".off", ".3mf")
+MESH_SUFFIXES = (".glb", ".gltf", ".obj", ".dae", ".stl", ".ply", ".off")
 
 
 def read_mesh_file(path: Path) -> MeshFile:
@@ -29,6 +29,8 @@ def read_mesh_file(path: Path) -> MeshFile:
         )
     if not path.is_file():
         raise InputError(f"{path}: no such file")
+    if not path.stat().st_size:
+        raise InputError(f"{path}: the file is empty")
     check_count(path.stat().st_size, MAX_FILE_BYTES, "bytes", path)
     try:
         with np.errstate(all="ignore"):  # what is not finite is refused by name below

@@ -17,6 +17,7 @@ from crushform_gpu._models.model import Material
 MAX_TRIANGLES = 5_000_000
 MAX_PIECES = 20_000
 MAX_NODES = 100_000
+MAX_DEPTH = 256
 MAX_FILE_BYTES = 1 << 30
 
 # Derived names: `node/material`, `twin~2`, `Glass#3`.

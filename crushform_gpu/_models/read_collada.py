@@ -1,6 +1,7 @@
 """COLLADA, through pycollada directly: trimesh drops the node names, the opacity and the up axis."""
 
 import io
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -10,8 +11,10 @@ import collada
 import numpy as np
 
 from crushform_gpu._arrays import Array
+from crushform_gpu._errors import InputError
 from crushform_gpu._models.model import Material
 from crushform_gpu._models.pieces import (
+    MAX_DEPTH,
     MAX_NODES,
     MAX_PIECES,
     MAX_TRIANGLES,
@@ -24,16 +27,18 @@ from crushform_gpu._models.pieces import (
 from crushform_gpu._models.polygons import triangulate
 from crushform_gpu._models.xml_entities import refuse_entities
 
+_DECLARED_FACES = re.compile(rb'<(?:triangles|polylist|polygons)\s[^<>]*?count="(\d+)"')
 _UP_AXES = {"X_UP": "+x", "Y_UP": "+y", "Z_UP": "+z"}
 
 
 def read_collada(path: Path) -> MeshFile:
     content = path.read_bytes()
     refuse_entities(content, path)
+    check_count(sum(map(int, _DECLARED_FACES.findall(content))), MAX_TRIANGLES, "faces", path)
     # Lost images and unsupported effects are common and harmless. Malformed geometry still raises.
     tolerated = [collada.common.DaeUnsupportedError, collada.common.DaeBrokenRefError]
     document = collada.Collada(io.BytesIO(content), ignore=tolerated)
-    placed = list(_placed_primitives(document.scene or document.scenes[0], path))
+    placed = list(_placed_primitives(document, path))
     check_count(len(placed), MAX_PIECES, "meshes", path)
     check_count(sum(len(primitive) for primitive, *_ in placed), MAX_TRIANGLES, "faces", path)
     materials = {material.id: _material(material, path) for material in document.materials}
@@ -46,31 +51,48 @@ def read_collada(path: Path) -> MeshFile:
     return MeshFile(pieces, _UP_AXES.get(asset.upaxis), 100.0 * asset.unitmeter if asset.unitmeter else None)
 
 
-def _placed_primitives(scene: Any, path: Path) -> Iterator[tuple[Any, str | None, Array, tuple[str, ...], bool]]:
+def _placed_primitives(document: Any, path: Path) -> Iterator[tuple[Any, str | None, Array, tuple[str, ...], bool]]:
     """Each surface with its material's id, its world matrix, its nodes' names, and whether its geometry has others."""
-    stack: list[tuple[Any, Array, tuple[str, ...]]] = [(node, np.eye(4), ()) for node in reversed(scene.nodes)]
+    roots = (document.scene or document.scenes[0]).nodes
+    stack: list[tuple[Any, Array, tuple[str, ...]]] = [(node, np.eye(4), ()) for node in reversed(roots)]
     visited = 0
     while stack:
         node, matrix, names = stack.pop()
         visited += 1
         check_count(visited, MAX_NODES, "nodes", path)  # instances of instances multiply
+        check_count(len(names), MAX_DEPTH, "nested nodes", path)
         if isinstance(node, collada.scene.NodeNode):
             stack.append((node.node, matrix, names))
         elif isinstance(node, collada.scene.Node):
             name = node.xmlnode.get("name") or node.id
-            stack += [(child, matrix @ node.matrix, (*names, name) if name else names) for child in node.children[::-1]]
-        elif isinstance(node, collada.scene.GeometryNode | collada.scene.ControllerNode):
-            if isinstance(node, collada.scene.GeometryNode):
-                geometry = node.geometry
-            elif isinstance(node.controller, collada.controller.Skin):
-                geometry, matrix = node.controller.geometry, matrix @ node.controller.bind_shape_matrix
-            else:
-                geometry = node.controller.source_geometry
-            bound = {binding.symbol: binding.target.id for binding in node.materials}
-            surfaces = [p for p in geometry.primitives if not isinstance(p, collada.lineset.LineSet) and len(p)]
-            for surface in surfaces:
-                own_names = names or (geometry.name or geometry.id,)
-                yield surface, bound.get(surface.material), matrix, own_names, len(surfaces) > 1
+            matrix, names = matrix @ node.matrix, (*names, name) if name else names
+            stack += [(child, matrix, names) for child in reversed(node.children)]
+            # From the XML, because pycollada drops a geometry whose material it could not load.
+            for instance in node.xmlnode:
+                if instance.tag not in map(document.tag, ("instance_geometry", "instance_controller")):
+                    continue
+                geometry, placement = _geometry(document, instance.get("url", ""), path)
+                bindings = instance.iter(document.tag("instance_material"))
+                bound = {binding.get("symbol"): binding.get("target", "").lstrip("#") for binding in bindings}
+                surfaces = [p for p in geometry.primitives if not isinstance(p, collada.lineset.LineSet) and len(p)]
+                for surface in surfaces:
+                    own_names = names or (geometry.name or geometry.id,)
+                    yield surface, bound.get(surface.material), matrix @ placement, own_names, len(surfaces) > 1
+
+
+def _geometry(document: Any, url: str, path: Path) -> tuple[Any, Array]:
+    """What an instance points to, and the matrix that puts it in its rest pose."""
+    key = url.removeprefix("#")
+    if key in document.geometries:
+        return document.geometries[key], np.eye(4)
+    controller = document.controllers.get(key)
+    if controller is None:
+        raise InputError(
+            f"{path}: its geometry {url!r} is not in the file or not readable, and no other file is opened"
+        )
+    if isinstance(controller, collada.controller.Skin):
+        return controller.geometry, controller.bind_shape_matrix
+    return controller.source_geometry, np.eye(4)
 
 
 def _piece(primitive: Any) -> Piece:

@@ -1,64 +1,39 @@
 """GLB and glTF. Read here because trimesh misreads quantized positions and takes half a second to import."""
 
-import base64
-import json
-import struct
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-import DracoPy
 import numpy as np
 
 from crushform_gpu._arrays import Array
 from crushform_gpu._errors import InputError
+from crushform_gpu._models.gltf_data import INSTANCING, GltfData, Json
 from crushform_gpu._models.model import Material
 from crushform_gpu._models.pieces import (
+    MAX_DEPTH,
     MAX_NODES,
     MAX_PIECES,
     MAX_TRIANGLES,
     MeshFile,
     Piece,
-    as_texture,
     check_count,
     clamped_color,
-    file_beside,
-    texture_beside,
 )
 
-_COMPONENTS = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
-_WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4, "MAT4": 16}
 _TRIANGLES, _STRIP, _FAN = 4, 5, 6
-_DRACO = "KHR_draco_mesh_compression"
-_INSTANCING = "EXT_mesh_gpu_instancing"
-# Extensions that change only the looks are safe to pass over, even when the file requires them.
-_READABLE = (
-    _DRACO,
-    _INSTANCING,
-    "KHR_mesh_quantization",
-    "KHR_materials_",
-    "KHR_texture_",
-    "EXT_texture_",
-    "KHR_lights_",
-)
 _CLEAREST_GLASS_ALPHA = 0.3  # what full transmission becomes, so that a pane still shows in an export
-
-Json = dict[str, Any]
 
 
 def read_gltf(path: Path) -> MeshFile:
-    return MeshFile(_Document(path).pieces(), up="+y", unit_cm=100.0)
+    return MeshFile(_Scene(path).pieces(), up="+y", unit_cm=100.0)
 
 
-class _Document:
+class _Scene:
     def __init__(self, path: Path) -> None:
         self.path = path
-        text, binary = _chunks(path.read_bytes())
-        self.tree: Json = json.loads(text)
-        self._refuse_unreadable()
-        self.buffers = [self._buffer(buffer, binary) for buffer in self.tree.get("buffers", [])]
-        self.textures: dict[int, bytes | None] = {}
+        self.data = GltfData(path)
+        self.tree = self.data.tree
 
     def pieces(self) -> list[Piece]:
         placed = list(self._placed_nodes())
@@ -73,41 +48,25 @@ class _Document:
             name = str(node.get("name") or mesh.get("name") or (names[-1] if names else "mesh"))
             primitives = _surfaces(mesh)
             for number, primitive in enumerate(primitives):
-                if (node["mesh"], number) not in decoded:
-                    decoded[node["mesh"], number] = self._piece(primitive)
-                piece = decoded[node["mesh"], number]
-                piece = replace(
-                    piece,
-                    name=name if len(primitives) == 1 else f"{name}/{piece.material.name or number + 1}",
-                    nodes=names if node.get("name") else (*names, name),
-                    extras=extras | _extras(mesh),
-                )
                 if "skin" in node and "JOINTS_0" in primitive["attributes"]:
-                    pieces.append(self._skinned(piece, primitive, self.tree["skins"][node["skin"]], world))
+                    copies = [self._skinned(primitive, self.tree["skins"][node["skin"]], world)]
                 else:
-                    pieces += [piece.transformed(matrix @ instance) for instance in self._instances(node)]
+                    key = node["mesh"], number
+                    if key not in decoded:
+                        # Primitives may share one large array of vertices, which must not be copied for each.
+                        whole = self._piece(primitive)
+                        decoded[key] = whole.with_faces(whole.faces)
+                    copies = [decoded[key].transformed(matrix @ instance) for instance in self._instances(node)]
+                pieces += [
+                    replace(
+                        piece,
+                        name=name if len(primitives) == 1 else f"{name}/{piece.material.name or number + 1}",
+                        nodes=names if node.get("name") else (*names, name),
+                        extras=extras | _extras(mesh),
+                    )
+                    for piece in copies
+                ]
         return pieces
-
-    def _refuse_unreadable(self) -> None:
-        if str(self.tree["asset"]["version"]).startswith("1"):
-            raise InputError(f"{self.path}: this is glTF 1; export it again as glTF 2")
-        for extension in self.tree.get("extensionsRequired", []):
-            if not extension.startswith(_READABLE):
-                raise InputError(
-                    f"{self.path}: it needs the glTF extension {extension}, which is not read; write a copy without "
-                    f"it, for example with `npx @gltf-transform/cli copy {self.path.name} plain.glb`, and use that"
-                )
-
-    def _buffer(self, buffer: Json, binary: bytes) -> bytes:
-        uri = buffer.get("uri")
-        if uri is None:
-            return binary
-        if uri.startswith("data:"):
-            return base64.b64decode(uri.partition(",")[2])
-        path = file_beside(self.path, uri)
-        if path is None:
-            raise InputError(f"{self.path}: its buffer {uri!r} is not beside it, and nothing is fetched from a network")
-        return path.read_bytes()
 
     def _placed_nodes(self) -> Iterator[tuple[int, Json, Array, tuple[str, ...], Json]]:
         """Each node of the scene with its world matrix, and the names and extras gathered on the way down to it."""
@@ -127,6 +86,7 @@ class _Document:
             node = nodes[index]
             matrix, extras = matrix @ _local_matrix(node), extras | _extras(node)
             names = (*names, str(node["name"])) if node.get("name") else names
+            check_count(len(names), MAX_DEPTH, "nested nodes", self.path)
             yield index, node, matrix, names, extras
             stack += [(child, matrix, names, extras) for child in reversed(node.get("children", []))]
 
@@ -142,56 +102,25 @@ class _Document:
         check_count(triangles, MAX_TRIANGLES, "triangles", self.path)
         check_count(pieces, MAX_PIECES, "meshes", self.path)
 
-    def _view(self, index: int) -> memoryview:
-        view = self.tree["bufferViews"][index]
-        start = view.get("byteOffset", 0)
-        return memoryview(self.buffers[view["buffer"]])[start : start + view["byteLength"]]
-
-    def _strided(self, source: Json, component: int, count: int, width: int) -> Array:
-        dtype = np.dtype(_COMPONENTS[component])
-        stride = self.tree["bufferViews"][source["bufferView"]].get("byteStride") or dtype.itemsize * width
-        view = self._view(source["bufferView"])
-        return np.ndarray((count, width), dtype, view, source.get("byteOffset", 0), (stride, dtype.itemsize))
-
-    def _accessor(self, index: int) -> Array:
-        accessor = self.tree["accessors"][index]
-        component, count, width = accessor["componentType"], accessor["count"], _WIDTHS[accessor["type"]]
-        check_count(count, 3 * MAX_TRIANGLES, "vertices", self.path)
-        if "bufferView" in accessor:
-            values = self._strided(accessor, component, count, width)
-        else:
-            values = np.zeros((count, width), _COMPONENTS[component])
-        if sparse := accessor.get("sparse"):
-            rows = self._strided(sparse["indices"], sparse["indices"]["componentType"], sparse["count"], 1)[:, 0]
-            values = values.copy()
-            values[rows] = self._strided(sparse["values"], component, sparse["count"], width)
-        return _normalized(values, accessor)
-
-    def _attribute(self, primitive: Json, name: str, draco: Any = None) -> Array:
-        compressed = primitive.get("extensions", {}).get(_DRACO)
-        if compressed is None or name not in compressed["attributes"]:
-            return self._accessor(primitive["attributes"][name])
-        draco = draco or self._draco(primitive)
-        values = np.asarray(draco.get_attribute_by_unique_id(compressed["attributes"][name])["data"])
-        return _normalized(values, self.tree["accessors"][primitive["attributes"][name]])
-
-    def _draco(self, primitive: Json) -> Any:
-        compressed = primitive.get("extensions", {}).get(_DRACO)
-        return compressed and DracoPy.decode(bytes(self._view(compressed["bufferView"])))
-
     def _piece(self, primitive: Json) -> Piece:
-        draco = self._draco(primitive)
-        vertices = self._attribute(primitive, "POSITION", draco).astype(float)
+        draco = self.data.draco(primitive)
+        vertices = self.data.attribute(primitive, "POSITION", draco).astype(float)
         if draco:
             faces = np.asarray(draco.faces, np.int64)
         else:
-            corners = self._accessor(primitive["indices"])[:, 0] if "indices" in primitive else np.arange(len(vertices))
+            corners = (
+                self.data.accessor(primitive["indices"])[:, 0] if "indices" in primitive else np.arange(len(vertices))
+            )
             faces = _faces(corners.astype(np.int64), primitive.get("mode", _TRIANGLES))
         described = self.tree["materials"][primitive["material"]] if "material" in primitive else {}
         material, texture = self._material(described)
         placement = texture.get("extensions", {}).get("KHR_texture_transform", {})
         channel = f"TEXCOORD_{placement.get('texCoord', texture.get('texCoord', 0))}"
-        uv = _uv(self._attribute(primitive, channel, draco), placement) if channel in primitive["attributes"] else None
+        uv = (
+            _uv(self.data.attribute(primitive, channel, draco), placement)
+            if channel in primitive["attributes"]
+            else None
+        )
         glows = any(described.get("emissiveFactor", ())) and "emissiveTexture" not in described
         return Piece("", vertices, faces, material, uv, glows=glows)
 
@@ -216,50 +145,26 @@ class _Document:
             color=clamped_color(red, green, blue, alpha),
             metallic=float(pbr.get("metallicFactor", 1.0)),
             roughness=float(pbr.get("roughnessFactor", 1.0)),
-            texture=self._image(self.tree["textures"][texture["index"]].get("source")) if texture else None,
+            texture=self.data.image(self.tree["textures"][texture["index"]].get("source")) if texture else None,
         )
         return material, texture
 
-    def _image(self, index: int | None) -> bytes | None:
-        if index is None:
-            return None
-        if index not in self.textures:
-            image = self.tree["images"][index]
-            if "bufferView" in image:
-                self.textures[index] = as_texture(bytes(self._view(image["bufferView"])))
-            elif image.get("uri", "").startswith("data:"):
-                self.textures[index] = as_texture(base64.b64decode(image["uri"].partition(",")[2]))
-            else:
-                self.textures[index] = texture_beside(self.path, image.get("uri", ""))
-        return self.textures[index]
-
     def _instances(self, node: Json) -> list[Array]:
-        columns = {name.lower(): self._accessor(index) for name, index in _instancing(node).items()}
+        columns = {name.lower(): self.data.accessor(index) for name, index in _instancing(node).items()}
         rows = zip(*columns.values(), strict=True)
         return [_local_matrix(dict(zip(columns, row, strict=True))) for row in rows] or [np.eye(4)]
 
-    def _skinned(self, piece: Piece, primitive: Json, skin: Json, world: dict[int, Array]) -> Piece:
+    def _skinned(self, primitive: Json, skin: Json, world: dict[int, Array]) -> Piece:
         """A rigged mesh is placed by its joints, not by its own node."""
+        piece = self._piece(primitive)
         joints = np.array([world.get(joint, np.eye(4)) for joint in skin["joints"]])
         if "inverseBindMatrices" in skin:
-            binds = self._accessor(skin["inverseBindMatrices"]).reshape(-1, 4, 4).transpose(0, 2, 1)
+            binds = self.data.accessor(skin["inverseBindMatrices"]).reshape(-1, 4, 4).transpose(0, 2, 1)
             joints = joints @ binds[: len(joints)]
-        chosen, weights = self._attribute(primitive, "JOINTS_0"), self._attribute(primitive, "WEIGHTS_0")
+        chosen, weights = self.data.attribute(primitive, "JOINTS_0"), self.data.attribute(primitive, "WEIGHTS_0")
         blend = sum(joints[chosen[:, slot].astype(int), :3] * weights[:, slot, None, None] for slot in range(4))
         points = np.column_stack([piece.vertices, np.ones(len(piece.vertices))])
         return replace(piece, vertices=np.einsum("nij,nj->ni", blend, points))
-
-
-def _chunks(content: bytes) -> tuple[bytes, bytes]:
-    """The JSON and the binary chunk."""
-    if not content.startswith(b"glTF"):
-        return content, b""
-    version, total, length = struct.unpack_from("<III", content, 4)
-    if version != 2:
-        raise ValueError(f"it is GLB version {version}, not 2")
-    if total > len(content):
-        raise ValueError(f"it is cut short at {len(content):,} of {total:,} bytes")
-    return content[20 : 20 + length], content[28 + length :]
 
 
 def _surfaces(mesh: Json) -> list[Json]:
@@ -276,13 +181,7 @@ def _extras(owner: Json) -> Json:
 
 
 def _instancing(node: Json) -> dict[str, int]:
-    return node.get("extensions", {}).get(_INSTANCING, {}).get("attributes", {})
-
-
-def _normalized(values: Array, accessor: Json) -> Array:
-    if not accessor.get("normalized") or values.dtype.kind == "f":
-        return values
-    return np.maximum(values / np.iinfo(np.dtype(_COMPONENTS[accessor["componentType"]])).max, -1.0)
+    return node.get("extensions", {}).get(INSTANCING, {}).get("attributes", {})
 
 
 def _faces(corners: Array, mode: int) -> Array:

@@ -1,8 +1,7 @@
-"""The formats that trimesh reads as they are: STL, PLY, OFF and 3MF."""
+"""The formats that trimesh reads as they are: STL, PLY and OFF."""
 
 import io
 import re
-import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,6 @@ import trimesh
 
 from crushform_gpu._models.model import Material
 from crushform_gpu._models.pieces import (
-    MAX_FILE_BYTES,
     MAX_TRIANGLES,
     MeshFile,
     Piece,
@@ -20,7 +18,6 @@ from crushform_gpu._models.pieces import (
     linear_from_srgb,
     texture_beside,
 )
-from crushform_gpu._models.xml_entities import refuse_entities
 
 _HEADER_BYTES = 1 << 16
 _STL_HEADER_BYTES, _STL_TRIANGLE_BYTES = 84, 50
@@ -29,8 +26,6 @@ _STL_HEADER_BYTES, _STL_TRIANGLE_BYTES = 84, 50
 def read_plain(path: Path) -> MeshFile:
     content, kind = path.read_bytes(), path.suffix[1:].lower()
     check_count(_declared_faces(content, kind), MAX_TRIANGLES, "faces", path)
-    if kind == "3mf":
-        _check_archive(path)
     # Given bytes and no resolver, trimesh opens nothing that the file names.
     scene = trimesh.load_scene(io.BytesIO(content), file_type=kind, process=False, skip_materials=True)
     image = re.search(rb"comment TextureFile (.+)", content[:_HEADER_BYTES]) if kind == "ply" else None
@@ -51,17 +46,13 @@ def _declared_faces(content: bytes, kind: str) -> int:
     if kind == "stl":
         binary_count = int.from_bytes(content[_STL_HEADER_BYTES - 4 : _STL_HEADER_BYTES], "little")
         is_binary = len(content) == _STL_HEADER_BYTES + _STL_TRIANGLE_BYTES * binary_count
-        return binary_count if is_binary else content.count(b"endfacet")
+        if is_binary:
+            return binary_count
+        if b"endsolid" not in content[-_HEADER_BYTES:].lower():
+            raise ValueError("it is cut short, or its size does not match the count of triangles in its header")
+        return content.count(b"endfacet")
     declared = re.search(rb"element face (\d+)|OFF\s+\d+\s+(\d+)", content[:_HEADER_BYTES])
     return int(declared[1] or declared[2]) if declared else 0
-
-
-def _check_archive(path: Path) -> None:
-    with zipfile.ZipFile(path) as archive:
-        check_count(sum(entry.file_size for entry in archive.infolist()), MAX_FILE_BYTES, "unpacked bytes", path)
-        for name in archive.namelist():
-            if name.lower().endswith(".model"):
-                refuse_entities(archive.read(name), path)
 
 
 def _material(mesh: Any, texture: bytes | None) -> Material:
