@@ -8,7 +8,7 @@ import numpy as np
 
 from crushform_gpu._arrays import Array, Columns, concatenate, row_count, take
 from crushform_gpu._errors import InputError
-from crushform_gpu._traffic.boxes import norm, relative
+from crushform_gpu._traffic.boxes import heading, norm, relative
 from crushform_gpu._traffic.roster import Roster
 from crushform_gpu._traffic.scene import no_poses
 from crushform_gpu._traffic.segments import by_vehicle, link, state_at, usual_step
@@ -111,6 +111,10 @@ class Tracks:
         coasting = np.maximum(time - segments["time"][segment, 1], 0)
         found = (segment >= 0) & (coasting <= _MAX_COASTING_SECONDS)
         state = state_at(segments, segment[found], (time - coasting)[found])
+        # The missing step was driven at the row's speed, often after hard braking.
+        speed = log["speed"][row, party][found]
+        at_row_speed = (coasting[found] > 0) & ~np.isnan(speed)
+        state["velocity"][at_row_speed] = (heading(state["yaw_deg"]) * speed[:, None])[at_row_speed]
         state["position_m"] += state["velocity"] * coasting[found, None]
         for name, values in state.items():
             self.placed[name][row[found], party[found]] = values
