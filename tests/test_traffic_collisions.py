@@ -139,9 +139,10 @@ def test_an_old_row_whose_tracks_never_touch_is_no_contact(tmp_path: Path) -> No
     assert compiled(tmp_path, xml(OLD_LAYOUT), t_bone_fcd(b_ahead_m=9)).skipped["reason"].tolist() == [Skip.NO_CONTACT]
 
 
-def test_an_old_row_that_braked_after_its_track_ends_stops_short(tmp_path: Path) -> None:
-    scene = compiled(tmp_path, xml(OLD_LAYOUT | {"colliderSpeed": "2"}), t_bone_fcd(last_step=98))
-    assert scene.skipped["reason"].tolist() == [Skip.NO_CONTACT]
+@pytest.mark.parametrize(("kind", "crashes"), [("collision", 0), ("junction", 1)])
+def test_an_old_row_that_stops_just_short_counts_only_at_a_junction(tmp_path: Path, kind: str, crashes: int) -> None:
+    scene = compiled(tmp_path, xml(OLD_LAYOUT | {"type": kind, "colliderSpeed": "2"}), t_bone_fcd(last_step=98))
+    assert len(scene.crashes["time"]) == crashes
 
 
 def test_types_come_from_the_user_then_the_routes_then_the_class(tmp_path: Path) -> None:

@@ -25,7 +25,7 @@ _INVALID_COORDINATE = 1e9  # SUMO's mark for a vehicle that is off the network
 
 
 def read_collision_log(path: Path, roster: Roster) -> Columns:
-    """A table of pairs with `line`, `time`, `type`, `vehicle` and `speed`. What is not logged is NaN."""
+    """A table of pairs with `line`, `time`, `type`, `vehicle`, `speed` and `has_coordinates`; NaN if not logged."""
     blocks = [_columns(rows) for rows in _rows(path)]
     log = concatenate(blocks) if blocks else _no_rows()
     chord = norm(log["front"] - log["back"])
@@ -46,6 +46,7 @@ def read_collision_log(path: Path, roster: Roster) -> Columns:
         "type": log["type"],
         "vehicle": vehicle,
         "speed": log["speed"],
+        "has_coordinates": ~np.isnan(chord).any(axis=1),
         "position_m": np.where(by_front[..., None], log["front"] - to_end, log["back"] + to_end),
         "yaw_deg": np.degrees(np.arctan2(forward[..., 1], forward[..., 0])),
         "velocity": forward * log["speed"][..., None],

@@ -12,6 +12,7 @@ MAX_REWIND_SECONDS = 2.0  # SUMO logs within a step or two of the touch, and its
 _MAX_ADVANCE_SECONDS = 0.25
 _ROUNDING_M = 0.015  # SUMO writes centimetres
 _GUESSED_WIDTH_SLACK_M = 0.35
+_GUESSED_PLACE_SLACK_M = 1.5  # a track that coasts on straight misses a turn
 _SAME_TIME = 1e-3
 
 
@@ -66,8 +67,9 @@ def _rewind(log: Columns, width_is_guessed: Array) -> tuple[Columns, Array, Arra
     """The pairs at first touch along their velocities; whether they touch; and when the overlap would have begun."""
     axes, offset = Axes(log), relative(log["position_m"])
     # SUMO logs a junction collision only for boxes that overlap, so a small gap there is an error of our guess.
-    trusts_sumo = (log["type"] == "junction") & width_is_guessed[log["vehicle"]].any(axis=1)
-    in_contact = axes.gap(offset) <= np.where(trusts_sumo, _GUESSED_WIDTH_SLACK_M, _ROUNDING_M)
+    slack = np.where(width_is_guessed[log["vehicle"]].any(axis=1), _GUESSED_WIDTH_SLACK_M, _ROUNDING_M)
+    slack = np.where(log["has_coordinates"], slack, _GUESSED_PLACE_SLACK_M)
+    in_contact = axes.gap(offset) <= np.where(log["type"] == "junction", slack, _ROUNDING_M)
     enter, leave = axes.overlap_span(offset, relative(log["velocity"]))
     # A change of lane brings boxes together sideways, which the logged speeds do not show.
     drove_in = (enter <= leave) & (enter >= -MAX_REWIND_SECONDS) & (enter <= _MAX_ADVANCE_SECONDS)
