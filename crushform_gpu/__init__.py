@@ -1,1 +1,69 @@
-"""Vehicle damage for whole fleets."""
+"""Vehicle damage for whole fleets. What this module names is the public API; everything beneath it is private."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from crushform_gpu._engine.requests import BoxDamage
+    from crushform_gpu._engine.world import World, load_world
+    from crushform_gpu._errors import CrushformError, InputError
+    from crushform_gpu._inputs.scenario import (
+        Fleet,
+        Hit,
+        Observer,
+        Record,
+        Repair,
+        Scenario,
+        Tree,
+        Wall,
+        Wash,
+        load_scenario,
+    )
+    from crushform_gpu._jobs.run import run
+    from crushform_gpu._runfile.run import Run, open_run
+    from crushform_gpu._traffic.spec import Traffic
+
+__all__ = [
+    "BoxDamage",
+    "CrushformError",
+    "Fleet",
+    "Hit",
+    "InputError",
+    "Observer",
+    "Record",
+    "Repair",
+    "Run",
+    "Scenario",
+    "Traffic",
+    "Tree",
+    "Wall",
+    "Wash",
+    "World",
+    "load_scenario",
+    "load_world",
+    "open_run",
+    "run",
+]
+
+# Imported on first use, so that reading a run file, or asking for --help, never loads the engine.
+_HOMES = {
+    "BoxDamage": "_engine.requests",
+    "CrushformError": "_errors",
+    "InputError": "_errors",
+    "Run": "_runfile.run",
+    "Traffic": "_traffic.spec",
+    "World": "_engine.world",
+    "load_world": "_engine.world",
+    "open_run": "_runfile.run",
+    "run": "_jobs.run",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES.get(name, '_inputs.scenario')}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

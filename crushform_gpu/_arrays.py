@@ -19,8 +19,20 @@ def take(columns: Columns, rows: Array | slice) -> Columns:
     if isinstance(rows, slice):
         return {name: column[rows] for name, column in columns.items()}
     index = np.flatnonzero(rows) if rows.dtype == bool else rows
-    # `take` is several times faster than indexing on columns of vectors.
-    return {name: column.take(index, axis=0) for name, column in columns.items()}
+    return {name: _take_column(column, index) for name, column in columns.items()}
+
+
+def _take_column(column: Array, index: Array) -> Array:
+    if len(column) and column.strides[0] == 0:  # a broadcast constant stays one, and costs no memory
+        return np.broadcast_to(column[0], (len(index), *column.shape[1:]))
+    return column.take(index, axis=0)
+
+
+def stable_order(keys: Array) -> Array:
+    """A stable argsort of non-negative keys under 2^31. Sorting them packed with their index is many times faster."""
+    packed = (keys.astype(np.int64) << 32) | np.arange(len(keys))
+    packed.sort()
+    return packed & 0xFFFFFFFF
 
 
 def concatenate(blocks: Sequence[Columns]) -> Columns:

@@ -1,0 +1,41 @@
+"""Every input that came through the Python API, so that a follower can play it again."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from crushform_gpu._arrays import Array, Columns, row_count
+from crushform_gpu._engine.stage import Stage
+from crushform_gpu._engine.state import Ledger, Stateful
+
+
+class Journal(Stateful):
+    """A ledger for each operation and set of columns. `call` counts all calls, which gives their order."""
+
+    STATE = ("call_count",)
+
+    def __init__(self, stage: Stage) -> None:
+        self._stage = stage
+        self.ledgers: dict[str, Ledger] = {}  # by the operation and its columns, joined with "+"
+        self.call_count = 0
+
+    def add(self, operation: str, rows: Columns) -> None:
+        if self._stage.plan.scenario.record.history:
+            count = row_count(rows)
+            stamps = {"step": np.broadcast_to(self._stage.step, count), "call": np.broadcast_to(self.call_count, count)}
+            self.ledgers.setdefault("+".join([operation, *sorted(rows.keys() - {"body"})]), Ledger()).append(
+                rows | stamps
+            )
+            self.call_count += 1
+
+    def state(self, prefix: str = "") -> Iterator[tuple[str, Array]]:
+        yield from super().state(prefix)
+        for name, ledger in self.ledgers.items():
+            yield from ledger.state(f"{prefix}calls/{name}/")
+
+    def restore(self, saved: Any) -> None:
+        super().restore(saved)
+        self.ledgers = {name: Ledger() for name in saved.get("calls", {})}
+        for name, ledger in self.ledgers.items():
+            ledger.restore(saved["calls"][name])

@@ -1,0 +1,123 @@
+"""A simulation into a run file, a slice at a time; and back, if the file holds its state."""
+
+import json
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from crushform_gpu._arrays import Columns
+from crushform_gpu._engine.simulation import Simulation
+from crushform_gpu._engine.state import marks
+from crushform_gpu._errors import InputError
+from crushform_gpu._files import replacing
+from crushform_gpu._inputs.plan import Plan
+from crushform_gpu._runfile.datasets import FORMAT_VERSION, append, append_table, write_arrays
+from crushform_gpu._runfile.stored_plan import write_plan
+from crushform_gpu._tables.columns import STATE_TABLES, empty
+from crushform_gpu._tables.reader import scene_values
+from crushform_gpu._tables.words import Event
+from crushform_gpu.kernels import runtime
+
+_UNITS = {"displacement": "cm", "values": "cm", "time": "s"}
+_BODIES_A_SLICE = 1 << 14
+_SLICE_BYTES = 1 << 24
+
+
+def save(simulation: Simulation, path: Path, *, complete: bool = True, with_state: bool = False) -> None:
+    with replacing(path) as temporary, h5py.File(temporary, "w") as file:
+        write_plan(file, simulation.stage.plan)
+        write_results(file, simulation)
+        if with_state:
+            write_arrays(file.create_group("state"), simulation.state())
+        file.attrs["complete"] = complete
+
+
+def counts_of(simulation: Simulation) -> dict[str, int]:
+    """What the summary reports. The counts of a run's batches add up."""
+    stage = simulation.stage
+    counts = {"scenes": len(stage.cast.scenes), "vehicles": stage.cast.count}
+    counts["vehicles_dented"] = int(np.count_nonzero(stage.lattices.page >= 0))
+    counts |= dict(zip(Event.words(), stage.events.counts.tolist(), strict=True))
+    return counts | {name: int(count) for name, count in sorted(stage.tally.items())}
+
+
+def write_results(file: h5py.File, simulation: Simulation) -> None:
+    """Everything but the plan and the state."""
+    stage, snapshot = simulation.stage, simulation.snapshot
+    cast, words = stage.cast, stage.words
+    file.attrs.update(
+        format_version=FORMAT_VERSION, complete=False, backend=simulation.backend, seed=stage.plan.scenario.seed
+    )
+    file.attrs.update(device=runtime.started.device, time=stage.time, version=version("crushform-gpu"))
+    file["words"], file["counts"] = json.dumps(words), json.dumps(counts_of(simulation))
+    append_table(file.create_group("events"), "events", stage.events.blocks(stage.time), words)
+    append_table(file.create_group("hits"), "hits", simulation.hits.history.blocks(), words)
+    final, scenes = file.create_group("final"), np.arange(len(cast.scenes))
+    append_table(final.create_group("skipped"), "skipped", [simulation.skipped.rows()], words)
+    for table in STATE_TABLES:  # the two that have a row for everything are mostly alike
+        append_table(
+            final.create_group(table), table, snapshot.blocks(table, scenes), words, table in ("vehicles", "trees")
+        )
+    for name, values in scene_values(cast, scenes).items():
+        if name != "source":
+            append(final.require_group("scenes"), name.replace("/", "_"), values, compress=True)
+
+    dented = np.flatnonzero(stage.lattices.page >= 0)
+    for layout in dict.fromkeys(kind.layout for kind in stage.plan.kinds):
+        none: Columns = dict.fromkeys(("scene", "vehicle"), np.zeros(0, np.int32))
+        none |= {
+            "displacement": np.zeros((0, *layout.nodes.shape), "f4"),
+            "scratch": np.zeros((0, *layout.resolution), "f4"),
+        }
+        _append_block(final.create_group(f"lattice/{layout.name}"), none)
+    for layout, block in snapshot.lattices(dented):
+        _append_block(final[f"lattice/{layout.name}"], block)
+    for first in range(0, len(dented), _BODIES_A_SLICE):
+        shapes = simulation.hinges.lost.kept_shapes(marks(cast.count, dented[first : first + _BODIES_A_SLICE]))
+        _append_block(final.require_group("part_shapes"), shapes)
+    _write_frames(file.create_group("frames"), simulation)
+    for name, ledger in simulation.journal.ledgers.items():
+        for block in ledger.blocks:
+            owners = {"scene": cast.scene[block["body"]], "vehicle": cast.vehicle[block["body"]]}
+            _append_block(
+                file.require_group(f"journal/{name}"), owners | {k: v for k, v in block.items() if k != "body"}
+            )
+
+
+def _append_block(group: h5py.Group, block: Columns) -> None:
+    for name, values in block.items():
+        append(group, name, values, _UNITS.get(name, ""))
+
+
+def _write_frames(group: h5py.Group, simulation: Simulation) -> None:
+    frames, stage = simulation.frames, simulation.stage
+    append(group, "time", frames.times, "s")
+    append(group, "scenes", stage.cast.scenes[frames.local_scenes])
+    for path, ledger in frames.ledgers.items() if len(frames.times) else ():
+        if path in STATE_TABLES:
+            none = empty(path) | {"time": np.zeros(0)}
+            append_table(group.create_group(path), path, [none, *ledger.blocks], stage.words)
+            continue
+        for block in ledger.blocks:
+            _append_block(group.require_group(path), block)
+
+
+def restore(file: h5py.File, plan: Plan, backend: str) -> Simulation:
+    """The simulation that was saved with its state."""
+    if "state" not in file:
+        raise InputError(
+            f"{file.filename} holds results but no state to go on from; World.save writes a file that does"
+        )
+    simulation = Simulation(plan, file["final/scenes/scene"][()], backend)
+    simulation.restore(file["state"])
+    stage = simulation.stage
+    for group in file["final/lattice"].values():
+        bodies = stage.cast.bodies(group["scene"][()], group["vehicle"][()])
+        count = max(1, _SLICE_BYTES // int(np.prod(group["displacement"].shape[1:])) // 4)
+        for rows in (slice(first, first + count) for first in range(0, len(bodies), count)):
+            lattices: Any = np.concatenate([group["displacement"][rows], group["scratch"][rows][..., None]], axis=-1)
+            stage.lattices.write(bodies[rows], lattices)
+    return simulation

@@ -1,0 +1,383 @@
+"""The World: a simulation that a program drives step by step."""
+
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from crushform_gpu._arrays import Array, Columns, concatenate, take
+from crushform_gpu._engine import requests, saving
+from crushform_gpu._engine.arguments import Arguments
+from crushform_gpu._engine.requests import BoxDamage
+from crushform_gpu._engine.simulation import Simulation
+from crushform_gpu._errors import CrushformError, InputError, unknown_name
+from crushform_gpu._files import check_output
+from crushform_gpu._inputs.budget import require_memory
+from crushform_gpu._inputs.cast import Cast
+from crushform_gpu._inputs.checks import checked_plan
+from crushform_gpu._inputs.plan import Plan
+from crushform_gpu._inputs.scenario import Scenario
+from crushform_gpu._runfile.run import open_file
+from crushform_gpu._runfile.stored_plan import read_assets, read_scenario
+from crushform_gpu._tables.columns import HISTORY_TABLES, TABLES, empty
+from crushform_gpu._tables.reader import Reader
+from crushform_gpu._tables.words import Event
+
+Numbers = ArrayLike | None
+_WHOLE_FACE_CM = 1e4  # a press with no size covers any vehicle
+
+
+class World(Reader):
+    """Arguments are keywords, and broadcast as NumPy's do. A `scene` or `vehicle` that is left out means every one."""
+
+    def __init__(self, scenario: Scenario, backend: str = "auto", *, scenes: ArrayLike | None = None) -> None:
+        """With `scenes`, only those of the scenario's scenes run, and give what they would among the others."""
+        if not isinstance(scenario, Scenario):
+            raise InputError(f"a World takes a Scenario, not {scenario!r}; load_scenario reads one from a file")
+        plan = checked_plan(scenario)
+        chosen = np.arange(plan.scene_count) if scenes is None else np.unique(scenes)
+        if not (len(chosen) and chosen.dtype.kind in "iu" and chosen[0] >= 0 and chosen[-1] < plan.scene_count):
+            raise InputError(f"scenes must be one or more whole numbers from 0 to {plan.scene_count - 1}")
+        require_memory(plan, len(chosen))
+        self._adopt(Simulation(plan, chosen, backend))
+
+    def _adopt(self, simulation: Simulation) -> None:
+        self._open: Simulation | None = simulation
+        simulation.hits.keeps_felt = True
+        self._handlers: list[tuple[int, Callable[[pd.DataFrame], Any]]] = []
+        self._felt: Columns = {}
+        words = simulation.stage.words
+        self._categories = {
+            name: pd.CategoricalDtype(words[c.words]) for name, c in TABLES["events"].items() if c.words
+        }
+        self._no_events = self._event_frame(empty("events"))
+
+    @property
+    def _simulation(self) -> Simulation:
+        if self._open is None:
+            raise CrushformError("this world is closed")
+        return self._open
+
+    def close(self) -> None:
+        """Free the world's memory."""
+        self._open, self._handlers = None, []
+
+    @property
+    def backend(self) -> str:
+        return self._simulation.backend
+
+    @property
+    def time(self) -> float:
+        """[s]"""
+        return self._simulation.stage.time
+
+    @property
+    def scenario(self) -> Scenario:
+        return self._simulation.stage.plan.scenario
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """What a run's summary reports: vehicles, events by kind, and what was capped, cut or skipped."""
+        return saving.counts_of(self._simulation)
+
+    def step(self, count: int = 1) -> pd.DataFrame:
+        """Make steps. Returns their events, those of the calls since the last step included, with categorical text."""
+        if not isinstance(count, int | np.integer) or count < 0:
+            raise InputError(f"step takes a whole number of steps, not {count!r}")
+        simulation, blocks = self._simulation, []
+        for events in simulation.advance(simulation.stage.step + int(count)):
+            if events is not None:
+                blocks.append(events)
+                for kind, handler in self._handlers:
+                    if (is_own := events["kind"] == kind).any():
+                        handler(self._event_frame(take(events, is_own)))
+        self._felt = simulation.hits.felt.drain()
+        return self._event_frame(concatenate(blocks)) if blocks else self._no_events.copy()
+
+    def on(self, kind: str, handler: Callable[[pd.DataFrame], Any]) -> None:
+        """After each step that has events of this kind, call the handler with their rows."""
+        if kind not in Event.words():
+            raise unknown_name("event kind", kind, Event.words())
+        self._handlers.append((Event.words().index(kind), handler))
+
+    def _event_frame(self, events: Columns) -> pd.DataFrame:
+        columns: dict[str, Any] = {}
+        for name, values in events.items():
+            if name in self._categories:
+                columns[name] = pd.Categorical.from_codes(
+                    values.astype(np.int16), dtype=self._categories[name], validate=False
+                )
+            else:
+                columns[name] = (
+                    pd.arrays.IntegerArray(values.copy(), values < 0)
+                    if TABLES["events"][name].may_lack
+                    else values.copy()
+                )
+        return pd.DataFrame(columns, copy=False)
+
+    def apply_hits(
+        self,
+        *,
+        delta_v: ArrayLike,
+        scene: Numbers = None,
+        vehicle: Numbers = None,
+        target: Numbers = None,
+        x_cm: Numbers = None,
+        y_cm: Numbers = None,
+        z_cm: Numbers = None,
+        x_m: Numbers = None,
+        y_m: Numbers = None,
+        z_m: Numbers = None,
+        dx: Numbers = None,
+        dy: Numbers = None,
+        dz: Numbers = None,
+        kind: ArrayLike = "impact",
+        at: ArrayLike = "middle",
+        spread_deg: Numbers = None,
+        slide_x: Numbers = None,
+        slide_y: Numbers = None,
+        slide_z: Numbers = None,
+        patch_width_cm: Numbers = None,
+        patch_height_cm: Numbers = None,
+    ) -> Array:
+        """Apply hits now, in the order given, and say which were applied.
+
+        The keywords are a hit log's columns. With x_m, y_m, z_m the point, direction and slide are in world space.
+        """
+        return self._hit(
+            Arguments(
+                self._cast,
+                scene,
+                vehicle,
+                delta_v=np.asarray(delta_v),
+                target=target,
+                x_cm=x_cm,
+                y_cm=y_cm,
+                z_cm=z_cm,
+                x_m=x_m,
+                y_m=y_m,
+                z_m=z_m,
+                dx=dx,
+                dy=dy,
+                dz=dz,
+                kind=kind,
+                at=at,
+                spread_deg=spread_deg,
+                slide_x=slide_x,
+                slide_y=slide_y,
+                slide_z=slide_z,
+                patch_width_cm=patch_width_cm,
+                patch_height_cm=patch_height_cm,
+            )
+        )
+
+    def press(
+        self,
+        *,
+        depth_cm: ArrayLike,
+        scene: Numbers = None,
+        vehicle: Numbers = None,
+        target: Numbers = None,
+        x_cm: Numbers = None,
+        y_cm: Numbers = None,
+        z_cm: Numbers = None,
+        dx: Numbers = None,
+        dy: Numbers = None,
+        dz: Numbers = None,
+        patch_width_cm: ArrayLike = _WHOLE_FACE_CM,
+        patch_height_cm: ArrayLike = _WHOLE_FACE_CM,
+    ) -> Array:
+        """Press a patch, by default the whole face, flat to a depth that no per-hit cap limits."""
+        return self._hit(
+            Arguments(
+                self._cast,
+                scene,
+                vehicle,
+                depth_cm=np.asarray(depth_cm),
+                target=target,
+                x_cm=x_cm,
+                y_cm=y_cm,
+                z_cm=z_cm,
+                dx=dx,
+                dy=dy,
+                dz=dz,
+                kind="impact",
+                at="middle",
+                patch_width_cm=patch_width_cm,
+                patch_height_cm=patch_height_cm,
+            )
+        )
+
+    def _hit(self, given: Arguments) -> Array:
+        return given.shaped(self._simulation.submit("apply_hits", requests.hit_rows(self._simulation.stage, given)))
+
+    def hit_pane_near(
+        self,
+        *,
+        radius_cm: ArrayLike,
+        breaks: ArrayLike = False,
+        scene: Numbers = None,
+        vehicle: Numbers = None,
+        x_cm: Numbers = None,
+        y_cm: Numbers = None,
+        z_cm: Numbers = None,
+        x_m: Numbers = None,
+        y_m: Numbers = None,
+        z_m: Numbers = None,
+    ) -> Array:
+        """Crack, or break, the nearest pane within the radius of a point. Says where that changed anything."""
+        given = Arguments(
+            self._cast,
+            scene,
+            vehicle,
+            radius_cm=radius_cm,
+            breaks=breaks,
+            x_cm=x_cm,
+            y_cm=y_cm,
+            z_cm=z_cm,
+            x_m=x_m,
+            y_m=y_m,
+            z_m=z_m,
+        )
+        rows = {
+            "point": requests.body_point(self._simulation.stage, given)[0],
+            "radius_cm": given.number("radius_cm", 0),
+        }
+        return given.shaped(
+            self._simulation.submit("hit_pane_near", given.rows(rows | {"breaks": given.number("breaks", 0, 1) > 0}))
+        )
+
+    def damage_in_box(
+        self, *, min_cm: ArrayLike, max_cm: ArrayLike, scene: Numbers = None, vehicle: Numbers = None
+    ) -> BoxDamage:
+        """The max and mean displacement of the nodes that rest in a box, given by its corners (..., 3) in body space."""
+        corners = {"min_cm": np.asarray(min_cm), "max_cm": np.asarray(max_cm)}
+        if any(corner.shape[-1:] != (3,) for corner in corners.values()):
+            raise InputError("min_cm and max_cm each take x, y and z")
+        axes = {f"{name}[{n}]": corner[..., n] for name, corner in corners.items() for n in range(3)}
+        return requests.damage_in_boxes(self._simulation.stage, Arguments(self._cast, scene, vehicle, **axes))
+
+    def repair(self, *, scene: Numbers = None, vehicle: Numbers = None) -> None:
+        """Clear dents and scratches, restore glass and parts, and remove shards. Dirt stays."""
+        self._simulation.submit("repair", Arguments(self._cast, scene, vehicle).rows({}))
+
+    def wash(self, *, scene: Numbers = None, vehicle: Numbers = None) -> None:
+        self._simulation.submit("wash", Arguments(self._cast, scene, vehicle).rows({}))
+
+    def drive(
+        self,
+        *,
+        scene: Numbers = None,
+        vehicle: Numbers = None,
+        throttle: Numbers = None,
+        brake: Numbers = None,
+        steer: Numbers = None,
+    ) -> None:
+        """Set throttle (-1 to 1), brake (0 to 1) and steer (-1 to 1, left above 0). One that is left out stays as it is."""
+        given = Arguments(self._cast, scene, vehicle, throttle=throttle, brake=brake, steer=steer)
+        self._simulation.submit("drive", requests.drive_rows(self._simulation.stage, given, vehicle is not None))
+
+    def set_poses(
+        self,
+        *,
+        scene: Numbers = None,
+        vehicle: Numbers = None,
+        x_m: Numbers = None,
+        y_m: Numbers = None,
+        yaw_deg: Numbers = None,
+        vx: Numbers = None,
+        vy: Numbers = None,
+        present: ArrayLike = True,
+        length_m: Numbers = None,
+        width_m: Numbers = None,
+    ) -> None:
+        """Move posed vehicles' box centres. The next step finds the first touches on the way from their last poses."""
+        given = Arguments(
+            self._cast,
+            scene,
+            vehicle,
+            x_m=x_m,
+            y_m=y_m,
+            yaw_deg=yaw_deg,
+            vx=vx,
+            vy=vy,
+            present=present,
+            length_m=length_m,
+            width_m=width_m,
+        )
+        self._simulation.submit("set_poses", requests.pose_rows(self._simulation.stage, given))
+
+    def reset(self, *, scene: Numbers = None) -> None:
+        """Start these scenes afresh, their scripted inputs too. The clock, the history and the other scenes go on."""
+        cast = self._cast
+        bodies = cast.in_scenes(np.arange(len(cast.scenes)) if scene is None else np.unique(cast.local(scene)))
+        self._simulation.submit("reset", {"body": bodies})
+        if self._felt:
+            self._felt = take(self._felt, ~np.isin(self._felt["body"], bodies))
+
+    def table(self, name: str, *, scene: Numbers = None) -> pd.DataFrame:
+        return self._table(name, None, scene)
+
+    def array(self, name: str) -> Array:
+        """(scenes, vehicles): a numeric column of `damage`; or `step_delta_v`, summed over the last call of `step`."""
+        if name != "step_delta_v":
+            return self._array(name, None)
+        cast = self._cast
+        summed = np.zeros((len(cast.scenes), cast.sizes.max()), np.float32)
+        if self._felt:
+            np.add.at(
+                summed, (cast.local_scene[self._felt["body"]], cast.vehicle[self._felt["body"]]), self._felt["delta_v"]
+            )
+        return summed
+
+    def displacement(self, *, scene: int = 0, vehicle: int = 0) -> Array:
+        """[cm] (nx, ny, nz, 3) how far each node has moved."""
+        return self._one_lattice(scene, vehicle, None)[..., :3]
+
+    def scratch(self, *, scene: int = 0, vehicle: int = 0) -> Array:
+        """(nx, ny, nz) each node's paint wear, 0 to 1."""
+        return self._one_lattice(scene, vehicle, None)[..., 3]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a run file that `open_run` reads and `load_world` goes on from. It replaces any file there, atomically."""
+        check_output(Path(path), force=True)
+        saving.save(self._simulation, Path(path), with_state=True)
+
+    @property
+    def _cast(self) -> Cast:
+        return self._simulation.stage.cast
+
+    @property
+    def _words(self) -> Mapping[str, tuple[str, ...]]:
+        return self._simulation.stage.words
+
+    def _stored(
+        self, table: str, time: float | None, scenes: Array | None, only: tuple[str, ...] | None = None
+    ) -> Columns:
+        simulation = self._simulation
+        if table not in HISTORY_TABLES:
+            local = np.arange(len(self._cast.scenes)) if scenes is None else self._cast.local(scenes)
+            blocks = simulation.snapshot.blocks(table, local, only)
+            return concatenate([{name: block[name] for name in only or block} for block in blocks])
+        if table == "events":
+            rows = concatenate(simulation.stage.events.blocks(self.time))
+        else:
+            rows = concatenate(simulation.hits.history.blocks()) if table == "hits" else simulation.skipped.rows()
+        return rows if scenes is None else take(rows, np.isin(rows["scene"], scenes))
+
+    def _lattice(self, body: int, time: float | None) -> Array:
+        stage = self._simulation.stage
+        return stage.lattices.read(np.array([body]), stage.plan.kinds[stage.cast.kind[body]].layout.resolution)[0]
+
+
+def load_world(path: str | os.PathLike[str], backend: str = "auto") -> World:
+    """The world that `World.save` wrote, exactly as it was. Handlers are not saved."""
+    with open_file(Path(path), unfinished=True) as file:
+        simulation = saving.restore(file, Plan(read_scenario(file), read_assets(file)), backend)
+    world = World.__new__(World)
+    world._adopt(simulation)
+    return world

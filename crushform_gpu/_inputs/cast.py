@@ -1,0 +1,157 @@
+"""The vehicles of some scenes as they start. A `body` is a vehicle's row here, across all those scenes."""
+
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from crushform_gpu._arrays import Array, Columns, concatenate, ranges, take
+from crushform_gpu._errors import InputError
+from crushform_gpu._hashing import mix, scene_key
+from crushform_gpu._inputs.checks import no_such
+from crushform_gpu._inputs.plan import Plan, grid_offsets, labelled_numbers
+
+DRIVEN, POSED, LOGGED = range(3)  # who moves a vehicle: the engine, set_poses, or a traffic log
+
+
+class Cast:
+    def __init__(self, plan: Plan, scenes: Array) -> None:
+        self.plan = plan
+        self.scenes = np.asarray(scenes, np.int32)  # the run's own scene numbers, ascending
+        self.sizes = plan.cast_sizes[self.scenes % len(plan.cast_sizes)].astype(np.int32)
+        self.starts = (np.cumsum(self.sizes) - self.sizes).astype(np.int32)  # each scene's first body
+        self.count = int(self.sizes.sum())
+        self.local_scene = np.repeat(np.arange(len(self.scenes), dtype=np.int32), self.sizes)
+        self.scene = self.scenes[self.local_scene]
+        self.vehicle = np.arange(self.count, dtype=np.int32) - self.starts[self.local_scene]
+
+    def keys(self, bodies: Array) -> Array:
+        """The hash key from which all of a vehicle's draws descend."""
+        return mix(scene_key(self.plan.scenario.seed, self.scene[bodies]), self.vehicle[bodies])
+
+    @cached_property
+    def kind(self) -> Array:
+        if self.plan.assets.traffic:
+            return np.array([self.plan.traffic_kinds[model] for model in self.logged("model")], np.int32)
+        dealt = [np.array(kinds, np.int32)[self.scenes % len(kinds)] for kinds in self.plan.fleet_kinds]
+        return np.repeat(np.stack(dealt, axis=1), [fleet.count for fleet in self.plan.scenario.fleet], axis=1).ravel()
+
+    def logged(self, column: str, bodies: Array | slice = slice(None)) -> Array:
+        sizes = self.plan.cast_sizes
+        rows = (np.cumsum(sizes) - sizes)[self.scene[bodies] % len(sizes)] + self.vehicle[bodies]
+        return np.concatenate([log.vehicles[column] for log in self.plan.assets.traffic])[rows]
+
+    def start(self, bodies: Array) -> Columns:
+        """role, position_m, yaw_deg, speed, controls (throttle, brake, steer), scale, and mass_kg where a log has it."""
+        if self.plan.assets.traffic:
+            return self._logged_start(bodies)
+        counts = np.array([fleet.count for fleet in self.plan.scenario.fleet])
+        fleet_of = np.searchsorted(np.cumsum(counts), self.vehicle[bodies], side="right")
+        order = np.argsort(fleet_of, kind="stable")
+        members = np.split(bodies[order], np.cumsum(np.bincount(fleet_of, minlength=len(counts)))[:-1])
+        firsts = np.cumsum(counts) - counts
+        blocks = [self._fleet_start(n, members[n], firsts[n]) for n in range(len(counts))]
+        return blocks[0] if len(blocks) == 1 else take(concatenate(blocks), np.argsort(order))
+
+    def _fleet_start(self, number: int, bodies: Array, first_vehicle: int) -> Columns:
+        fleet, prefix = self.plan.scenario.fleet[number], f"fleet[{number}]"
+        stated = labelled_numbers(prefix, fleet)
+        scene, key = self.scene[bodies], self.keys(bodies)
+
+        def values(*names: str) -> Array:
+            labels = [f"{prefix}.{name}" for name in names]
+            return np.stack([self.plan.sweeps.number(label, stated[label], scene, key) for label in labels], axis=-1)
+
+        # Room for the largest model at any heading. A drawn scale counts at its largest listed value.
+        largest = max(max(*factor.values()) if isinstance(factor, dict) else factor for factor in fleet.scale[:2])
+        span = max(np.hypot(*self.plan.kinds[kind].model.size_cm[:2]) for kind in self.plan.fleet_kinds[number])
+        room = float(np.ceil(span * largest / 100 + 1))
+        offsets = grid_offsets(fleet, fleet.spacing_m or (room, room))[self.vehicle[bodies] - first_vehicle]
+        return {
+            "role": np.full(len(bodies), POSED if fleet.posed else DRIVEN, np.int8),
+            "position_m": values("position_m[0]", "position_m[1]") + offsets,
+            "yaw_deg": values("yaw_deg")[:, 0],
+            "speed": values("speed")[:, 0].clip(-200, 200),
+            "controls": values("throttle", "brake", "steer").clip([-1, 0, -1], 1),
+            "scale": values("scale[0]", "scale[1]", "scale[2]").clip(0.05, 20),
+            "mass_kg": np.full(len(bodies), np.nan),
+        }
+
+    def _logged_start(self, bodies: Array) -> Columns:
+        model_size = np.array([kind.model.size_cm for kind in self.plan.kinds])[self.kind[bodies]] / 100
+        size = np.stack([self.logged(column, bodies) for column in ("length_m", "width_m", "height_m")], axis=-1)
+        return {
+            "role": np.full(len(bodies), LOGGED, np.int8),
+            "position_m": np.zeros((len(bodies), 2)),
+            "yaw_deg": np.zeros(len(bodies)),
+            "speed": np.zeros(len(bodies)),
+            "controls": np.zeros((len(bodies), 3)),
+            "scale": np.nan_to_num(size / model_size, nan=1.0),
+            "mass_kg": self.logged("mass_kg", bodies),
+        }
+
+    def names(self, bodies: Array) -> tuple[Array, list[str]]:
+        """The vehicles' names, as codes and the words that they index."""
+        if self.plan.assets.traffic:
+            words, codes = np.unique(self.logged("name", bodies), return_inverse=True)
+            return codes, list(words)
+        fleets = self.plan.scenario.fleet
+        ends = np.cumsum([fleet.count for fleet in fleets])
+        present = np.flatnonzero(np.bincount(self.vehicle[bodies]))
+        names = []
+        for vehicle, number in zip(present.tolist(), np.searchsorted(ends, present, "right").tolist(), strict=True):
+            fleet = fleets[number]
+            suffix = f".{vehicle - ends[number] + fleet.count}" if fleet.count > 1 else ""
+            names.append(str(vehicle) if fleet.name is None else fleet.name + suffix)
+        return np.searchsorted(present, self.vehicle[bodies]), names
+
+    def bodies(self, scene: Array, vehicle: Array) -> Array:
+        return self.starts[self.local(scene)] + vehicle
+
+    def in_scenes(self, local_scenes: Array) -> Array:
+        return ranges(self.starts[local_scenes], self.sizes[local_scenes]).astype(np.int32)
+
+    def local(self, scene: ArrayLike) -> Array:
+        """Where the run's scene numbers stand in `scenes`. An unknown one is refused."""
+        numbers = _whole(scene, "scene")
+        is_all = len(self.scenes) == self.plan.scene_count
+        local = numbers if is_all else np.searchsorted(self.scenes, numbers)
+        is_unknown = (local < 0) | (local >= len(self.scenes))
+        if not is_all:
+            is_unknown |= self.scenes[local.clip(0, len(self.scenes) - 1)] != numbers
+        if is_unknown.any():
+            number = numbers[is_unknown].flat[0]
+            listed = f"unknown scene {number}; this holds only {', '.join(map(str, self.scenes[:20]))}"
+            raise InputError(no_such("scene", number, len(self.scenes)) if is_all else listed)
+        return local
+
+    def select(self, scene: ArrayLike | None, vehicle: ArrayLike | None) -> Array:
+        """The bodies that numbers pick, broadcast together; None is every one. Only ragged scenes give -1."""
+        widest = int(self.sizes.max())
+        if scene is None:
+            local = np.arange(len(self.scenes)).reshape(-1, *[1] * np.ndim(0 if vehicle is None else vehicle))
+            local = local if len(self.scenes) > 1 else np.array(0)
+        else:
+            local = self.local(scene)
+        if vehicle is None:
+            if widest == 1:
+                return np.asarray(np.where(self.sizes[local] > 0, self.starts[local], -1))
+            local, number = local[..., None], np.arange(widest, dtype=np.int32)
+            return np.where(number < self.sizes[local], self.starts[local] + number, -1)
+        number = _whole(vehicle, "vehicle")
+        try:
+            number, limit = np.broadcast_arrays(number, self.sizes[local])
+        except ValueError:
+            raise InputError(f"scene {local.shape} and vehicle {number.shape} do not broadcast together") from None
+        if (is_unknown := (number < 0) | (number >= limit)).any():
+            raise InputError(no_such("vehicle", number[is_unknown].flat[0], limit[is_unknown].flat[0]))
+        return np.asarray(self.starts[local] + number.astype(np.int32))
+
+
+def _whole(value: ArrayLike, what: str) -> Array:
+    numbers = np.asarray(value)
+    if numbers.dtype.kind in "iu":
+        return numbers
+    if numbers.dtype.kind != "f" or not (np.isfinite(numbers).all() and (numbers % 1 == 0).all()):
+        raise InputError(f"{what} takes whole numbers, not {value!r}")
+    return numbers.astype(np.int64)

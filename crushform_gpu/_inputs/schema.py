@@ -1,0 +1,46 @@
+"""The base of every table that users write: frozen, any letter case, no unknown keys, refusals that name the key."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from crushform_gpu._errors import InputError, unknown_name
+from crushform_gpu._inputs.text import snake_case
+
+
+class Schema(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    def __init__(self, /, **data: Any) -> None:
+        try:
+            super().__init__(**data)
+        except ValidationError as error:
+            raise refusal(error, "") from None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        clean: dict[str, Any] = {}
+        for key, value in data.items():
+            name = snake_case(key)
+            if name not in cls.model_fields:
+                raise unknown_name("key", key, cls.model_fields)
+            if name in clean:
+                raise InputError(f"{name!r} is given twice")
+            clean[name] = value.tolist() if hasattr(value, "tolist") else value
+        return clean
+
+
+def refusal(error: ValidationError, where: str) -> InputError:
+    """The first of pydantic's complaints, as one line."""
+    first = error.errors()[0]
+    path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in first["loc"]).lstrip(".")
+    if first["type"] == "value_error":
+        cause = str(first["ctx"]["error"])
+    elif first["type"] == "missing":
+        cause = "this is required"
+    else:
+        cause = f"{first['msg']}, not {first['input']!r}"
+    return InputError(": ".join(part for part in (where, path, cause) if part))

@@ -1,0 +1,87 @@
+"""Columns as HDF5 datasets."""
+
+from collections.abc import Iterable, Mapping
+
+import h5py
+import numpy as np
+
+from crushform_gpu._arrays import Array, Columns, concatenate, row_count
+from crushform_gpu._tables.columns import TABLES
+
+FORMAT_VERSION = 1
+_CHUNK_BYTES = 1 << 20
+_NO_WORD = "none"  # HDF5 has no empty name
+
+
+def append(group: h5py.Group, name: str, values: Array, units: str = "", compress: bool = False) -> None:
+    """Add rows to a dataset, making it at the first. The first rows set its chunks, so a small run stays small."""
+    if name in group and (len(group[name]) or not len(values)):
+        dataset = group[name]
+        dataset.resize(len(dataset) + len(values), axis=0)
+    else:
+        if name in group:
+            del group[name]
+        rows = min(max(1, _CHUNK_BYTES // (values.itemsize * int(np.prod(values.shape[1:])))), max(len(values), 1))
+        rows = max(rows, 256) if values.ndim == 1 else rows
+        options = {"compression": "gzip", "compression_opts": 1, "shuffle": True} if compress else {}
+        shape = values.shape[1:]
+        dataset = group.create_dataset(
+            name, values.shape, values.dtype, maxshape=(None, *shape), chunks=(rows, *shape), **options
+        )
+        dataset.attrs["units"] = units
+    if len(values):
+        dataset[len(dataset) - len(values) :] = values
+
+
+def append_table(
+    group: h5py.Group,
+    table: str,
+    blocks: Iterable[Columns],
+    words: Mapping[str, tuple[str, ...]],
+    compress: bool = False,
+) -> None:
+    """Rows of one of the tables, with its units, and its coded columns as enums."""
+    for block in _gathered(blocks):
+        for name, values in block.items():
+            column = TABLES[table].get(name)
+            if column is not None and column.words:
+                members = {
+                    word or _unused(_NO_WORD, words[column.words]): n for n, word in enumerate(words[column.words])
+                }
+                values = np.ascontiguousarray(values, column.dtype).view(h5py.enum_dtype(members, column.dtype))
+            append(group, name, values, "s" if column is None else column.units, compress)
+
+
+def _unused(word: str, words: tuple[str, ...]) -> str:
+    return _unused(f"_{word}", words) if word in words else word
+
+
+def _gathered(blocks: Iterable[Columns]) -> Iterable[Columns]:
+    """Small blocks joined, since each write to a dataset has a fixed cost."""
+    waiting: list[Columns] = []
+    count = 0
+    for block in blocks:
+        if count + row_count(block) > 1 << 18 and count:
+            yield concatenate(waiting)
+            waiting, count = [], 0
+        if row_count(block) or not waiting:
+            waiting = [*waiting, block] if count else [block]
+            count += row_count(block)
+    if waiting:
+        yield concatenate(waiting)
+
+
+def write_arrays(group: h5py.Group, arrays: Iterable[tuple[str, Array]]) -> None:
+    """Arrays of any shape under their paths, compressed, since fleets are mostly alike. Text is UTF-8."""
+    for path, values in arrays:
+        if values.dtype == object:
+            values = np.char.encode(values.astype(str), "utf-8").astype(bytes)
+        options = {"compression": "gzip", "compression_opts": 1, "shuffle": True} if values.size > 256 else {}
+        group.create_dataset(path, data=values, **options)
+
+
+def read_arrays(group: h5py.Group) -> Columns:
+    columns = {name: dataset[()] for name, dataset in group.items()}
+    return {
+        name: np.char.decode(v, "utf-8").astype(object) if v.dtype.kind == "S" else v for name, v in columns.items()
+    }

@@ -1,0 +1,208 @@
+"""Reading a run file. It reads only the rows that are asked for."""
+
+import json
+import os
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import h5py
+import numpy as np
+from numpy.typing import ArrayLike
+
+from crushform_gpu._arrays import Array, Columns
+from crushform_gpu._errors import CrushformError, InputError
+from crushform_gpu._inputs.cast import Cast
+from crushform_gpu._inputs.plan import Plan
+from crushform_gpu._inputs.scenario import Scenario
+from crushform_gpu._runfile.datasets import FORMAT_VERSION
+from crushform_gpu._runfile.stored_plan import read_assets, read_scenario
+from crushform_gpu._tables.columns import HISTORY_TABLES, STATE_TABLES, TABLES
+from crushform_gpu._tables.reader import Reader
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def open_file(path: Path, unfinished: bool = False) -> h5py.File:
+    """A run file that this release can read, or a refusal that says what the file is instead."""
+    if not path.is_file():
+        raise InputError(f"{path}: no such file")
+    try:
+        file = h5py.File(path, "r")
+    except OSError:
+        cause = "it is cut short or damaged" if h5py.is_hdf5(path) else "it is not HDF5"
+        raise InputError(f"{path} is not a run file: {cause}") from None
+    version, problem = file.attrs.get("format_version"), ""
+    if not isinstance(version, int | np.integer):
+        problem = "is not a run file: it has no format_version"
+    elif version > FORMAT_VERSION:
+        problem = f"has the newer format version {version}, and this release reads up to {FORMAT_VERSION}; upgrade crushform-gpu"
+    elif not (unfinished or file.attrs.get("complete")):
+        problem = "is an unfinished run; go on with `crushform run --resume`"
+    elif "final" not in file:
+        problem = "is not a run file: it has no results"
+    if problem:
+        file.close()
+        raise InputError(f"{path} {problem}")
+    return file
+
+
+def open_run(path: str | os.PathLike[str]) -> "Run":
+    """Open a run file for reading. This never starts Taichi."""
+    return Run(open_file(Path(path)))
+
+
+class Run(Reader):
+    """A finished run. It reads like a World, and `time=` picks a recorded frame instead of the end."""
+
+    def __init__(self, file: h5py.File) -> None:
+        self._open_file = file
+
+    @property
+    def _file(self) -> h5py.File:
+        if not self._open_file:
+            raise CrushformError("this run file is closed")
+        return self._open_file
+
+    def close(self) -> None:
+        self._open_file.close()
+
+    @property
+    def time(self) -> float:
+        """[s] when the run ended."""
+        return float(self._file.attrs["time"])
+
+    @property
+    def times(self) -> Array:
+        """[s] of the recorded frames."""
+        return self._file["frames/time"][()]
+
+    @property
+    def backend(self) -> str:
+        return str(self._file.attrs["backend"])
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """What the summary reports: vehicles, events by kind, and what was capped, cut or skipped."""
+        return json.loads(self._file["counts"][()])
+
+    @cached_property
+    def scenario(self) -> Scenario:
+        return read_scenario(self._file)
+
+    def table(self, name: str, *, time: float | None = None, scene: ArrayLike | None = None) -> "pd.DataFrame":
+        """A table at the end or at a recorded time. With a time, `events`, `hits` and `skipped` show all up to it."""
+        if name in STATE_TABLES and scene is None and self._frame(time, None) is not None:
+            scene = self._file["frames/scenes"][()]
+        return self._table(name, time, scene)
+
+    def array(self, name: str, *, time: float | None = None) -> Array:
+        """(scenes, vehicles): a numeric column of the `damage` table."""
+        return self._array(name, time)
+
+    def displacement(self, *, scene: int = 0, vehicle: int = 0, time: float | None = None) -> Array:
+        """[cm] (nx, ny, nz, 3) how far each node has moved."""
+        return self._one_lattice(scene, vehicle, time)[..., :3]
+
+    def scratch(self, *, scene: int = 0, vehicle: int = 0, time: float | None = None) -> Array:
+        """(nx, ny, nz) each node's paint wear, 0 to 1."""
+        return self._one_lattice(scene, vehicle, time)[..., 3]
+
+    @cached_property
+    def _plan(self) -> Plan:
+        return Plan(self.scenario, read_assets(self._file, with_hit_log=False))
+
+    @cached_property
+    def _cast(self) -> Cast:
+        return Cast(self._plan, self._file["final/scenes/scene"][()])
+
+    @cached_property
+    def _words(self) -> Mapping[str, tuple[str, ...]]:
+        return {name: tuple(words) for name, words in json.loads(self._file["words"][()]).items()}
+
+    def _frame(self, time: float | None, scenes: Array | None) -> float | None:
+        """The recorded time that `time` means, or None for the end. Refuses one that these scenes do not have."""
+        slack, times = self._plan.step_seconds / 2 + 1e-9, self.times
+        if time is None or abs(time - self.time) <= slack:
+            return None
+        if not len(times):
+            raise InputError(
+                f"time {time:g} was not recorded: this run has only its end, {self.time:g} s. "
+                "Set [record] interval in the scenario, or get frames with `crushform replay`"
+            )
+        nearest = float(times[np.abs(times - time).argmin()])
+        if not abs(nearest - time) <= slack:
+            raise InputError(
+                f"time {time:g} was not recorded; the nearest frame is at {nearest:g} s, and the end at {self.time:g} s"
+            )
+        if scenes is not None and len(missing := np.setdiff1d(scenes, self._file["frames/scenes"][()])):
+            raise InputError(
+                f"time {time:g} was not recorded for scene {missing[0]}, which has only its end; "
+                f"get its frames with `crushform replay --scene {missing[0]}`"
+            )
+        return nearest
+
+    def _stored(
+        self, table: str, time: float | None, scenes: Array | None, only: tuple[str, ...] | None = None
+    ) -> Columns:
+        if table in HISTORY_TABLES:
+            group = self._file["final/skipped" if table == "skipped" else table]
+            rows = slice(0, None if time is None else int(np.searchsorted(group["time"][()], time + 1e-9, "right")))
+        elif (frame := self._frame(time, self._cast.scenes if scenes is None else scenes)) is None:
+            group, rows = self._file[f"final/{table}"], slice(0, None)
+        else:
+            group = self._file[f"frames/{table}"]
+            rows = slice(*np.searchsorted(self._column(group, "time"), [frame - 1e-9, frame + 1e-9]).tolist())
+        chosen: Array | slice = slice(None)
+        if scenes is not None:
+            found = np.flatnonzero(np.isin(group["scene"][rows], scenes))
+            first, end = (int(found[0]), int(found[-1]) + 1) if len(found) else (0, 0)
+            rows, chosen = slice(rows.start + first, rows.start + end), found - first
+        return {
+            name: group[name][rows][chosen].astype(TABLES[table][name].dtype, copy=False)
+            for name in only or TABLES[table]
+        }
+
+    @cached_property
+    def _index_columns(self) -> dict[str, Array]:
+        return {}
+
+    def _column(self, group: h5py.Group, name: str) -> Array:
+        """A column that rows are looked up by. It is kept, since a film asks for it at every frame."""
+        dataset = group[name]
+        if dataset.name not in self._index_columns:
+            self._index_columns[dataset.name] = dataset[()]
+        return self._index_columns[dataset.name]
+
+    def _latest_rows(self, path: str, body: int, time: float | None) -> tuple[h5py.Group | None, Array]:
+        """The group at this path under /final or /frames, and a body's rows in it up to the time, oldest first."""
+        scene, vehicle = self._cast.scene[body], self._cast.vehicle[body]
+        frame = self._frame(time, np.array([scene]))
+        group = self._file.get(f"final/{path}" if frame is None else f"frames/{path}")
+        if not group or "scene" not in group:
+            return None, np.zeros(0, int)
+        is_own = (self._column(group, "scene") == scene) & (self._column(group, "vehicle") == vehicle)
+        return group, np.flatnonzero(
+            is_own if frame is None else is_own & (self._column(group, "time") <= frame + 1e-9)
+        )
+
+    def _lattice(self, body: int, time: float | None) -> Array:
+        layout = self._plan.kinds[self._cast.kind[body]].layout
+        group, rows = self._latest_rows(f"lattice/{layout.name}", body, time)
+        if group is None or not len(rows):
+            return np.zeros((*layout.resolution, 4), np.float32)
+        return np.concatenate([group["displacement"][rows[-1]], group["scratch"][rows[-1]][..., None]], axis=-1)
+
+    def _part_lattices(self, body: int, time: float | None) -> dict[int, Array]:
+        """By part number, the lattice (nx, ny, nz, 4) as each part last came off with it. Only its own cells are filled."""
+        layout, lattices = self._plan.kinds[self._cast.kind[body]].layout, {}
+        group, rows = self._latest_rows("part_shapes", body, time)
+        for row in rows if group is not None else ():
+            assert group is not None
+            first, count = group["first_node"][row], group["node_count"][row]
+            lattice = lattices[int(group["part"][row])] = np.zeros((*layout.resolution, 4), np.float32)
+            cells = tuple(slice(start, start + length) for start, length in zip(first, count, strict=True))
+            lattice[cells] = group["values"][row][: count.prod() * 4].reshape(*count, 4)
+        return lattices

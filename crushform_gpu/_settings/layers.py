@@ -1,0 +1,142 @@
+"""Settings as users write them, checked and flattened into layers that overrule each other."""
+
+import copy
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from crushform_gpu._errors import InputError, unknown_name
+from crushform_gpu._inputs.draws import Draw, check_varying, is_draw
+from crushform_gpu._inputs.text import read_toml, snake_case
+from crushform_gpu._settings.registry import GROUPS, SETTINGS, find_setting
+from crushform_gpu._settings.setting import Setting
+
+UNIT_GROUPS = ("glass", "hinge")
+VEHICLE_GROUPS = ("profile", "vehicle", *UNIT_GROUPS)
+PRESET_FOLDERS = {"profile": "profiles", "glass": "glass", "tree": "species"}
+
+
+@dataclass(frozen=True)
+class Layer:
+    """Values by full name, each plain or a Draw; and the same for each pattern of unit names."""
+
+    where: str = ""
+    values: dict[str, Any] = field(default_factory=dict)
+    units: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    def of_groups(self, *groups: str) -> dict[str, Any]:
+        return {name: value for name, value in self.values.items() if SETTINGS[name].group in groups}
+
+    def for_unit(self, group: str, unit: str) -> dict[str, Any]:
+        return {
+            name: value
+            for pattern, values in self.units.items()
+            if matches(unit, pattern)
+            for name, value in values.items()
+            if SETTINGS[name].group == group
+        }
+
+    def draws(self) -> list[Draw]:
+        tables = (self.values, *self.units.values())
+        return [value for table in tables for value in table.values() if isinstance(value, Draw)]
+
+
+def matches(unit: str, pattern: str) -> bool:
+    return unit == pattern or fnmatchcase(unit.lower(), pattern.lower())
+
+
+def read_layer(table: dict[str, Any], where: str, groups: tuple[str, ...] = GROUPS, label: str | None = None) -> Layer:
+    """Check a settings table. Only `groups` may appear; draws only with a `label`, which prefixes their names."""
+    layer = Layer(where)
+    for key, value in table.items():
+        if snake_case(key) != "units":
+            layer.values.update(_read_values({key: value}, where, groups, label))
+            continue
+        if "hinge" not in groups or not isinstance(value, dict) or not all(isinstance(v, dict) for v in value.values()):
+            raise InputError(f'{where}: units holds a vehicle\'s tables of settings, as in [settings.units."door_*"]')
+        for pattern, inner in value.items():
+            unit_label = None if label is None else f"{label}{pattern}:"
+            layer.units[pattern] = _read_values(inner, f"{where}, units.{pattern!r}", UNIT_GROUPS, unit_label)
+    return layer
+
+
+def _read_values(table: dict[str, Any], where: str, groups: tuple[str, ...], label: str | None) -> dict[str, Any]:
+    values = {}
+    for setting, value in _entries(table, where, groups[0] if len(groups) == 1 else None):
+        if setting.group not in groups:
+            raise InputError(f"{where}: {setting.name} cannot be set here; only {', '.join(groups)} settings can")
+        if setting.name in values:
+            raise InputError(f"{where}: {setting.name} is given twice")
+        if isinstance(value, dict) and (setting.is_number or (is_draw(value) and setting.default != {})):
+            values[setting.name] = _read_draw(setting, value, where, label)
+        else:
+            values[setting.name] = setting.check(value, where)
+    return values
+
+
+def _entries(table: dict[str, Any], where: str, implied: str | None) -> Iterator[tuple[Setting, Any]]:
+    for key, value in table.items():
+        group, dot, rest = key.partition(".")
+        if snake_case(key) in GROUPS and isinstance(value, dict):
+            yield from ((find_setting(snake_case(key), inner, where), v) for inner, v in value.items())
+        elif dot:
+            yield find_setting(snake_case(group), rest, where), value
+        elif isinstance(value, dict) and value and not is_draw(value) and implied is None:
+            inner, inner_value = next(iter(value.items()))
+            yield find_setting(snake_case(key), inner, where), inner_value
+        else:
+            yield find_setting(implied, key, where), value
+
+
+def _read_draw(setting: Setting, table: dict[str, Any], where: str, label: str | None) -> Draw:
+    if label is None:
+        raise InputError(f"{where}: {setting.name} can be drawn or swept only in a scenario")
+    if not setting.per_scene:
+        raise InputError(f"{where}: {setting.name} cannot be drawn or swept: one run has one value of it")
+    try:
+        checked = check_varying(table)
+    except InputError as error:
+        raise InputError(f"{where}: {setting.name}: {error}") from None
+    assert isinstance(checked, dict)
+    draw = Draw.of(label + setting.name, checked)
+    for number in draw.numbers[: 1 if draw.form == "normal" else None]:
+        setting.check(number, where)
+    return draw
+
+
+def map_mesh_references(table: Any, change: Callable[[str], str], key: str = "") -> Any:
+    """A copy of a settings table, as written, with `change` applied to each mesh that it names."""
+    if isinstance(table, dict):
+        return {inner: map_mesh_references(value, change, inner) for inner, value in table.items()}
+    if snake_case(key.rpartition(".")[2]) not in ("mesh", "shard_meshes"):
+        return copy.deepcopy(table)
+    if isinstance(table, list):
+        return [change(item) if isinstance(item, str) else item for item in table]
+    return change(table) if isinstance(table, str) else table
+
+
+def is_path(reference: str) -> bool:
+    """Whether a reference names a file and not something shipped."""
+    return bool(Path(reference).suffix) or "/" in reference or "\\" in reference
+
+
+def absolute(reference: str, base: Path) -> str:
+    return str((base / Path(reference).expanduser()).resolve()) if is_path(reference) else reference
+
+
+def shipped_path(folder: str, what: str, name: str) -> Path:
+    shipped = {path.stem: path for path in Path(str(files("crushform_gpu.presets") / folder)).glob("*.toml")}
+    if name.strip().lower() not in shipped:
+        raise unknown_name(what, name, shipped)
+    return shipped[name.strip().lower()]
+
+
+def read_preset(group: str, reference: str) -> dict[str, Any]:
+    """The values of a shipped preset or a preset file, by full name."""
+    what = {"tree": "species"}.get(group, f"{group} preset")
+    path = Path(reference) if is_path(reference) else shipped_path(PRESET_FOLDERS[group], what, reference)
+    table = map_mesh_references(read_toml(path), lambda mesh: absolute(mesh, path.parent))
+    return read_layer(table, str(path), (group,)).values

@@ -1,0 +1,150 @@
+"""What a World and a Run have in common: tables as DataFrames, damage as arrays, and lattices."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from crushform_gpu._arrays import Array, Columns, ranges, row_count
+from crushform_gpu._errors import InputError, unknown_name
+from crushform_gpu._inputs.cast import Cast
+from crushform_gpu._tables.columns import NAMED_TABLES, SPARSE_TABLES, TABLE_NAMES, TABLES
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+ARRAY_NAMES = tuple(name for name, column in TABLES["damage"].items() if not column.words)
+
+
+class Reader(ABC):
+    @property
+    @abstractmethod
+    def _cast(self) -> Cast: ...
+
+    @property
+    @abstractmethod
+    def _words(self) -> Mapping[str, tuple[str, ...]]: ...
+
+    @abstractmethod
+    def _stored(
+        self, table: str, time: float | None, scenes: Array | None, only: tuple[str, ...] | None = None
+    ) -> Columns:
+        """Coded rows of these scenes (None: all), in order. It may leave out undamaged vehicles, and other columns."""
+
+    @abstractmethod
+    def _lattice(self, body: int, time: float | None) -> Array:
+        """(nx, ny, nz, 4): displacement and scratch."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self.close()
+
+    @property
+    def scenes(self) -> Array:
+        """The scene numbers, in the order of an array's first axis."""
+        return self._cast.scenes.copy()
+
+    def _table(self, name: str, time: float | None, scene: ArrayLike | None) -> "pd.DataFrame":
+        if name not in TABLE_NAMES:
+            raise unknown_name("table", name, TABLE_NAMES)
+        cast = self._cast
+        local = np.arange(len(cast.scenes)) if scene is None else np.unique(cast.local(scene))
+        if name == "scenes":
+            return data_frame(scene_values(cast, local))
+        columns = self._stored(name, time, None if scene is None else cast.scenes[local])
+        if name in SPARSE_TABLES:
+            columns = _with_undamaged(name, columns, cast, cast.in_scenes(local), self._words["unit"])
+        shown = decoded(name, columns, self._words)
+        if name in NAMED_TABLES:
+            codes, names = cast.names(cast.bodies(columns["scene"], columns["vehicle"]))
+            shown = {"scene": shown["scene"], "vehicle": shown["vehicle"], "name": _text(codes, names), **shown}
+        return data_frame(shown)
+
+    def _array(self, name: str, time: float | None) -> Array:
+        if name not in ARRAY_NAMES:
+            raise unknown_name("array", name, (*ARRAY_NAMES, "step_delta_v"))
+        columns = self._stored("damage", time, None, ("scene", "vehicle", name))
+        values = np.zeros((len(self._cast.scenes), self._cast.sizes.max()), TABLES["damage"][name].dtype)
+        values[self._cast.local(columns["scene"]), columns["vehicle"]] = columns[name]
+        return values
+
+    def _one_lattice(self, scene: int, vehicle: int, time: float | None) -> Array:
+        body = self._cast.select(scene, vehicle)
+        if body.ndim:
+            raise InputError("a lattice is read for one scene and one vehicle at a time")
+        return self._lattice(int(body), time)
+
+
+def unit_rows(cast: Cast, bodies: Array, units: str, words: tuple[str, ...]) -> tuple[Array, Array, Array]:
+    """For each of these bodies' "panes" or "parts": its body's place in `bodies`, its number, and its name's code."""
+    lists = [[words.index(unit.name) for unit in getattr(kind.model, units)] for kind in cast.plan.kinds]
+    counts = np.array([len(codes) for codes in lists])
+    kind = cast.kind[bodies]
+    owner = np.repeat(np.arange(len(bodies)), counts[kind])
+    number = ranges(np.zeros(len(bodies), int), counts[kind])
+    codes = np.array([code for codes in lists for code in codes], np.int16)
+    return owner, number, codes[(np.cumsum(counts) - counts)[kind[owner]] + number]
+
+
+def _with_undamaged(table: str, stored: Columns, cast: Cast, bodies: Array, unit_words: tuple[str, ...]) -> Columns:
+    known: Columns = {}
+    if table != "damage":
+        owner, _, known[table.removesuffix("s")] = unit_rows(cast, bodies, table, unit_words)
+        bodies = bodies[owner]
+    if row_count(stored) == len(bodies):
+        return stored
+    known |= {"scene": cast.scene[bodies], "vehicle": cast.vehicle[bodies]}
+    is_stored = np.zeros(cast.count, bool)
+    is_stored[cast.bodies(stored["scene"], stored["vehicle"])] = True
+    rows = np.flatnonzero(is_stored[bodies])
+    for name, column in TABLES[table].items():
+        if name not in known:
+            known[name] = np.full(len(bodies), column.blank, column.dtype)
+            known[name][rows] = stored[name]
+    return {name: known[name] for name in TABLES[table]}
+
+
+def scene_values(cast: Cast, local: Array) -> dict[str, Array]:
+    """The `scenes` table: each scene's source, and every number that is swept or is drawn once a scene."""
+    plan, scenes = cast.plan, cast.scenes[local]
+    sources = np.array([log.source for log in plan.assets.traffic] or [plan.scenario.source], object)
+    columns = {"scene": scenes, "source": sources[scenes % len(sources)]}
+    for draw in dict.fromkeys((*plan.setting_draws, *plan.sweeps.draws)):
+        columns[draw.label.removeprefix("set.")] = plan.in_scenes(draw, scenes)
+    return columns
+
+
+def decoded(table: str, columns: Columns, words: Mapping[str, tuple[str, ...]]) -> dict[str, Any]:
+    """With words for codes, and missing values for -1."""
+    import pandas as pd
+
+    shown: dict[str, Any] = {}
+    for name, values in columns.items():
+        column = TABLES[table][name]
+        if column.words:
+            shown[name] = _text(values, words[column.words])
+        else:
+            shown[name] = pd.arrays.IntegerArray(np.array(values), values < 0) if column.may_lack else values
+    return shown
+
+
+def _text(codes: Array, words: tuple[str, ...] | list[str]) -> Any:
+    import pandas as pd
+
+    return pd.Series(list(words), dtype="str").array.take(codes)
+
+
+def data_frame(columns: Mapping[str, Any]) -> "pd.DataFrame":
+    import pandas as pd
+
+    return pd.DataFrame(columns)

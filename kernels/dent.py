@@ -1,0 +1,247 @@
+"""The dent. One rule moves nodes: on a CPU a tile of 16 at a time, a thread a hit; on a GPU a thread a node."""
+
+from typing import Any
+
+from crushform_gpu.kernels.algebra import at, read, vector, whole
+from crushform_gpu.kernels.boxes import judge_box
+from crushform_gpu.kernels.dent_plan import PATCH_BULGE, POINT_BULGE, Dent, plan_dent
+from crushform_gpu.kernels.hashing import NOISE, key_of, mix, share, u32
+from crushform_gpu.kernels.lattice import CHANNELS, NODE_CHANNELS, TILE, resolution_of
+from crushform_gpu.kernels.rows import Definition, HitCode, Shape, Vehicle
+from crushform_gpu.kernels.runtime import (
+    LANES,
+    Float,
+    Floats1,
+    Floats2,
+    Floats3,
+    Int,
+    Ints1,
+    Ints2,
+    Kernel,
+    Shared,
+    Tiles,
+    Vector,
+    func,
+    simd_kernel,
+    ti,
+    traced,
+)
+
+_UNDER_THE_CAP = 1 - 3e-7  # rounding must not leave a capped node past its cap
+_GPU_BLOCK = 256
+
+
+@traced
+def _falloff(squared: Any) -> Any:
+    """1 at the middle, smoothly 0 from a squared relative distance of 1 on."""
+    q = ti.lang.impl.expr_init(ti.min(squared, 1.0))
+    return (1 - q) * (1 - q) * (1 + 0.5 * q)
+
+
+@traced
+def _noise_key(vehicles: Any, body: Int) -> Any:
+    return mix(mix(key_of(at(vehicles, body, Vehicle.key)), NOISE), at(vehicles, body, Vehicle.dent_count))
+
+
+@traced
+def _profile(definitions: Any, definition: Int) -> Vector:
+    """noise_amount, bulge, bulge_down_share, max_displacement."""
+    return read(4, definitions, definition, Definition.noise_amount)
+
+
+@func
+def move_nodes(
+    dent: Shared, profile: Shared, scale: Shared, node: Shared, moved: Shared, noise: Shared, is_patch: Int
+) -> Any:
+    """The rule. Each item of `node` (rest x, y, z, stiffness, cap) and `moved` (x, y, z, scratch) is a number or a tile."""
+    x = node[0] * scale[0] + moved[0] - dent[Dent.centre]
+    y = node[1] * scale[1] + moved[1] - dent[Dent.centre + 1]
+    z = node[2] * scale[2] + moved[2] - dent[Dent.centre + 2]
+    along = x * dent[Dent.direction] + y * dent[Dent.direction + 1] + z * dent[Dent.direction + 2]
+    level = x * dent[Dent.level] + y * dent[Dent.level + 1]
+    upright = x * dent[Dent.upright] + y * dent[Dent.upright + 1] + z * dent[Dent.upright + 2]
+
+    inside = ti.max(along, 0.0) * dent[Dent.per_fold]
+    outside = ti.min(along + dent[Dent.shelter], 0.0) * dent[Dent.per_radius]
+    past_width = ti.max(ti.max(level, 0 - level) - dent[Dent.half_patch], 0.0) * dent[Dent.per_lateral]
+    past_height = ti.max(ti.max(upright, 0 - upright) - dent[Dent.half_patch + 1], 0.0) * dent[Dent.per_lateral]
+    off_face = outside * outside + past_width * past_width + past_height * past_height
+    distance = off_face + inside * inside
+    weight = _falloff(distance)
+    depth = node[3] * dent[Dent.depth]
+    fold = depth * weight
+
+    push = fold * (1 - profile[0] * noise)
+    swell = fold * (profile[1] * (1 - profile[2]) * POINT_BULGE)
+    if is_patch:
+        push = ti.min(ti.max(depth - along, 0.0), depth * dent[Dent.gain]) * _falloff(off_face)
+        swell = fold * inside * (profile[1] * (1 - profile[2]) * PATCH_BULGE)
+    # The bulge stays square to the hit, so it never deepens the dent. Down is against `upright`, by its z.
+    sag = fold * distance * (4 * profile[1] * profile[2] * dent[Dent.upright + 2])
+    lateral = 1 / dent[Dent.per_lateral]
+    widen = swell * level * (1 / (lateral + dent[Dent.half_patch]))
+    lift = swell * upright * (1 / (lateral + dent[Dent.half_patch + 1])) - sag
+
+    x = (
+        moved[0]
+        + push * dent[Dent.direction]
+        + widen * dent[Dent.level]
+        + lift * dent[Dent.upright]
+        + fold * dent[Dent.drag]
+    )
+    y = (
+        moved[1]
+        + push * dent[Dent.direction + 1]
+        + widen * dent[Dent.level + 1]
+        + lift * dent[Dent.upright + 1]
+        + fold * dent[Dent.drag + 1]
+    )
+    z = moved[2] + push * dent[Dent.direction + 2] + lift * dent[Dent.upright + 2] + fold * dent[Dent.drag + 2]
+    cap, size = ti.min(node[4], profile[3]), ti.sqrt(x * x + y * y + z * z + 1e-20)
+    kept = ti.select(size > cap, cap * _UNDER_THE_CAP / size, 1.0)
+    return x * kept, y * kept, z * kept, ti.min(moved[3] + weight * weight * dent[Dent.wear], 1.0)
+
+
+@traced
+def _held(table: Any, count: int, first: Int, stride: int = 1) -> list[Any]:
+    return [ti.lang.impl.expr_init(at(table, first + item * stride)) for item in range(count)]
+
+
+@traced
+def _dent_row(dents: Any, n: Int) -> list[Any]:
+    return [ti.lang.impl.expr_init(at(dents, n, column)) for column in range(Dent.low)]
+
+
+@traced
+def _tile_noise(key: Any, tile: Int) -> Vector:
+    keys = mix(key, vector(*(u32(lane) for lane in range(LANES))) + ti.cast(tile * LANES, ti.u32))
+    return vector(*(share(at(keys, lane)) for lane in range(LANES)))
+
+
+@simd_kernel
+def dent_by_tiles(
+    page: Floats1,
+    page_tiles: Tiles,
+    nodes: Floats1,
+    node_tiles: Tiles,
+    starts: Ints1,
+    chosen: Ints1,
+    hits: Floats2,
+    codes: Ints2,
+    dents: Floats2,
+    vehicles: Ints2,
+    shapes: Floats2,
+    definitions: Floats2,
+    skin: Floats2,
+    boxes: Floats3,
+    box_nodes: Ints1,
+    reported: Ints2,
+    crossings: Floats2,
+    counter: Ints1,
+) -> None:
+    """Plan, dent and judge each chosen hit while its nodes are in cache. The tiles are views of the same memory."""
+    ti.loop_config(block_dim=64)
+    for n in range(chosen.shape[0]):
+        h, start = chosen[n], starts[n]
+        plan_dent(page, start, hits, codes, h, dents, n, vehicles, shapes, definitions, nodes, skin)
+        body = codes[HitCode.body, h]
+        definition = vehicles[body, Vehicle.definition]
+        dent = ti.static(_dent_row(dents, n))
+        profile, scale = _profile(definitions, definition), read(3, shapes, body, Shape.scale)
+        size, key = resolution_of(definitions, definition), _noise_key(vehicles, body)
+        first_tile = whole(definitions, definition, Definition.first_tile)
+        low, high = read(3, dents, n, Dent.low), read(3, dents, n, Dent.high)
+        for i in range(int(low[0]), int(high[0]) + 1):
+            for j in range(int(low[1]) >> 2, (int(high[1]) >> 2) + 1):
+                for k in range(int(low[2]) >> 2, (int(high[2]) >> 2) + 1):
+                    tile = (i * (size[1] >> 2) + j) * (size[2] >> 2) + k
+                    row = (start >> 4) + tile * CHANNELS
+                    node = ti.static(_held(node_tiles, NODE_CHANNELS, (first_tile + tile) * NODE_CHANNELS))
+                    moved = ti.static(_held(page_tiles, CHANNELS, row))
+                    noise = _tile_noise(key, tile)
+                    x, y, z, scratch = move_nodes(dent, profile, scale, node, moved, noise, dent[Dent.gain] > 0)
+                    page_tiles[row], page_tiles[row + 1], page_tiles[row + 2], page_tiles[row + 3] = x, y, z, scratch
+        for box in range(whole(definitions, definition, Definition.box_count)):
+            judge_box(page, start, boxes, box_nodes, reported, crossings, counter, h, body, definition, box, low, high)
+
+
+@func
+def _dent_node(
+    page: Shared,
+    place: Int,
+    nodes: Shared,
+    rest: Int,
+    dents: Shared,
+    n: Int,
+    profile: Vector,
+    scale: Vector,
+    noise: Float,
+) -> None:
+    dent = ti.static(_dent_row(dents, n))
+    node = ti.static(_held(nodes, NODE_CHANNELS, rest, LANES))
+    moved = ti.static(_held(page, CHANNELS, place, LANES))
+    x, y, z, scratch = move_nodes(dent, profile, scale, node, moved, noise, dent[Dent.gain] > 0)
+    page[place], page[place + LANES], page[place + 2 * LANES], page[place + 3 * LANES] = x, y, z, scratch
+
+
+@Kernel
+def dent_by_nodes(
+    page: Floats1,
+    nodes: Floats1,
+    starts: Ints1,
+    chosen: Ints1,
+    hits: Floats2,
+    codes: Ints2,
+    dents: Floats2,
+    vehicles: Ints2,
+    shapes: Floats2,
+    definitions: Floats2,
+    skin: Floats2,
+    boxes: Floats3,
+    box_nodes: Ints1,
+    reported: Ints2,
+    crossings: Floats2,
+    counter: Ints1,
+) -> None:
+    """Three passes: a thread a hit, a block a hit over the tiles in its reach, and a thread a box."""
+    for n in range(chosen.shape[0]):
+        plan_dent(page, starts[n], hits, codes, chosen[n], dents, n, vehicles, shapes, definitions, nodes, skin)
+    ti.loop_config(block_dim=_GPU_BLOCK)
+    for thread in range(chosen.shape[0] * _GPU_BLOCK):
+        n, lane = thread // _GPU_BLOCK, thread % LANES
+        body = codes[HitCode.body, chosen[n]]
+        definition = vehicles[body, Vehicle.definition]
+        size, key = resolution_of(definitions, definition), _noise_key(vehicles, body)
+        shift = vector(0, 2, 2)
+        low = int(read(3, dents, n, Dent.low)) >> shift
+        count = ti.max((int(read(3, dents, n, Dent.high)) >> shift) - low + 1, 0)
+        reached = thread % _GPU_BLOCK // LANES
+        while reached < count[0] * count[1] * count[2]:
+            index = low + vector(reached // (count[1] * count[2]), reached // count[2] % count[1], reached % count[2])
+            tile = (index[0] * (size[1] >> 2) + index[1]) * (size[2] >> 2) + index[2]
+            rest = (whole(definitions, definition, Definition.first_tile) + tile) * NODE_CHANNELS * LANES + lane
+            _dent_node(
+                page, starts[n] + tile * TILE + lane, nodes, rest, dents, n, _profile(definitions, definition),
+                read(3, shapes, body, Shape.scale), share(mix(key, tile * LANES + lane)),
+            )  # fmt: skip
+            reached += _GPU_BLOCK // LANES
+    for n, box in ti.ndrange(chosen.shape[0], reported.shape[1]):
+        body = codes[HitCode.body, chosen[n]]
+        definition = vehicles[body, Vehicle.definition]
+        if box < whole(definitions, definition, Definition.box_count):
+            low, high = read(3, dents, n, Dent.low), read(3, dents, n, Dent.high)
+            judge_box(
+                page,
+                starts[n],
+                boxes,
+                box_nodes,
+                reported,
+                crossings,
+                counter,
+                chosen[n],
+                body,
+                definition,
+                box,
+                low,
+                high,
+            )

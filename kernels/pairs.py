@@ -1,0 +1,197 @@
+"""The broad phase. Each body has a roomy box; pairs of boxes that overlap are sought again only when one is left.
+
+The pairs only have to include every contact, so how roomy a box is, and when it was drawn, changes no result.
+"""
+
+from typing import Any
+
+from crushform_gpu.kernels.algebra import length, read, turned, vector, write
+from crushform_gpu.kernels.hashing import mix, u32
+from crushform_gpu.kernels.rows import CELL_M, Body, BodyCode, Mode
+from crushform_gpu.kernels.runtime import (
+    Float,
+    Floats2,
+    Int,
+    Ints1,
+    Ints2,
+    Kernel,
+    Shared,
+    Vector,
+    func,
+    on_cpu,
+    ti,
+    traced,
+)
+
+UNITS_PER_M = 16  # boxes are whole numbers of these, so that they are exact anywhere on the map
+_CELL_SHIFT = 8  # a cell of the grid is 2^8 units, 16 m
+ROOM_M = 1.5  # about a moving body
+TRUNK_ROOM_M = 1.5  # about a trunk's foot: its strike point stays inside
+_NEEDED_ROOM_M = 0.1
+_LOOK_AHEAD_STEPS = 16
+_MOST_LOOK_AHEAD_M = 8.0
+ENTRY_WIDTH = 4  # body, scene, cell x, cell y
+
+
+@func
+def swept_box(bodies: Shared, codes: Shared, body: Int, way: Vector, room: Float) -> Any:
+    """The least and greatest corner, in units, of a body's box as it goes a way [m]."""
+    heading, half = read(2, bodies, body, Body.heading), read(2, bodies, body, Body.half)
+    size = ti.abs(heading)
+    extent = vector(size[0] * half[0] + size[1] * half[1], size[1] * half[0] + size[0] * half[1]) + room
+    middle = read(2, bodies, body, Body.offset) + turned(read(2, bodies, body, Body.centre), heading)
+    corner = read(2, codes, body, BodyCode.cell) * int(CELL_M * UNITS_PER_M)
+    low, high = middle + ti.min(way, 0.0) - extent, middle + ti.max(way, 0.0) + extent
+    return corner + int(ti.floor(low * UNITS_PER_M)), corner + int(ti.ceil(high * UNITS_PER_M))
+
+
+@func
+def outgrows_box(bodies: Shared, codes: Shared, body: Int, step_seconds: Float) -> Int:
+    low, high = swept_box(bodies, codes, body, read(2, bodies, body, Body.velocity) * step_seconds, _NEEDED_ROOM_M)
+    beyond = ti.max(read(2, codes, body, BodyCode.low) - low, high - read(2, codes, body, BodyCode.high))
+    return ti.max(beyond[0], beyond[1]) > 0
+
+
+@Kernel
+def draw_boxes(chosen: Ints1, bodies: Floats2, codes: Ints2, step_seconds: Float) -> None:
+    for n in range(chosen.shape[0]):
+        body = chosen[n]
+        mode, way, room = codes[body, BodyCode.mode], vector(0.0, 0.0), ROOM_M
+        if mode == Mode.AWAKE.value:
+            stride = read(2, bodies, body, Body.velocity) * step_seconds
+            way = stride * ti.max(ti.min(_LOOK_AHEAD_STEPS, _MOST_LOOK_AHEAD_M / (length(stride) + 1e-6)), 1.0)
+        elif mode == Mode.POSED.value:
+            way = read(2, bodies, body, Body.path)
+            room += length(read(2, bodies, body, Body.half)) * ti.min(ti.abs(bodies[body, Body.path + 2]), 1.0)
+        elif mode == Mode.WALL.value:
+            room = _NEEDED_ROOM_M
+        elif mode == Mode.TRUNK.value:
+            room = TRUNK_ROOM_M + length(read(2, bodies, body, Body.centre))
+        low, high = swept_box(bodies, codes, body, way, room)
+        write(codes, body, BodyCode.low, low)
+        write(codes, body, BodyCode.high, high)
+
+
+@traced
+def _slot(slots: Any, scene: Int, x: Int, y: Int) -> Int:
+    """Neighbours along x get neighbouring slots, which keeps a street's lookups in cache."""
+    row = mix(ti.cast(scene, ti.u32) * u32(0x3D4D51CB), y)
+    return ti.cast((row >> u32(2)), ti.i32) + x & slots.shape[0] - 1
+
+
+@Kernel
+def fill_grid(chosen: Ints1, codes: Ints2, slots: Ints2, entries: Ints2, counter: Ints1) -> None:
+    """A hash of cells: `slots` (a power of two) holds each one's first entry and count. The counter may overrun."""
+    for slot in range(slots.shape[0]):
+        slots[slot, 1] = 0
+    for n in range(chosen.shape[0]):
+        low, high = (
+            read(2, codes, chosen[n], BodyCode.low) >> _CELL_SHIFT,
+            read(2, codes, chosen[n], BodyCode.high) >> _CELL_SHIFT,
+        )
+        for y in range(low[1], high[1] + 1):
+            for x in range(low[0], high[0] + 1):
+                ti.atomic_add(slots[_slot(slots, codes[chosen[n], BodyCode.scene], x, y), 1], 1)
+    # Each slot starts out at its end, and filling walks it back. A CPU sums in order; a GPU has threads to contend.
+    if ti.static(on_cpu()):
+        for _ in range(1):
+            end = 0
+            for slot in range(slots.shape[0]):
+                end += slots[slot, 1]
+                slots[slot, 0] = end
+            counter[0] = end
+    else:
+        for slot in range(slots.shape[0]):
+            if slots[slot, 1] > 0:
+                slots[slot, 0] = ti.atomic_add(counter[0], slots[slot, 1]) + slots[slot, 1]
+    for n in range(chosen.shape[0]):
+        body = chosen[n]
+        low, high = (
+            read(2, codes, body, BodyCode.low) >> _CELL_SHIFT,
+            read(2, codes, body, BodyCode.high) >> _CELL_SHIFT,
+        )
+        for y in range(low[1], high[1] + 1):
+            for x in range(low[0], high[0] + 1):
+                entry = ti.atomic_add(slots[_slot(slots, codes[body, BodyCode.scene], x, y), 0], -1) - 1
+                if entry < entries.shape[0]:
+                    write(entries, entry, 0, vector(body, codes[body, BodyCode.scene], x, y))
+
+
+@func
+def _offer(
+    codes: Shared,
+    pairs: Shared,
+    counter: Shared,
+    n: Int,
+    body: Int,
+    other: Int,
+    low: Vector,
+    high: Vector,
+    is_probe: Int,
+) -> None:
+    apart = ti.max(read(2, codes, other, BodyCode.low) - high, low - read(2, codes, other, BodyCode.high))
+    # Of two listed bodies, the first finds the second.
+    is_ours = other > body or (other < body and (is_probe != 0 or codes[other, BodyCode.is_listed] == 0))
+    if is_ours and ti.max(apart[0], apart[1]) <= 0:
+        pair = ti.atomic_add(counter[0], 1)
+        if pair < pairs.shape[0]:
+            write(
+                pairs, pair, 0, ti.select(is_probe, vector(n, other), vector(ti.min(body, other), ti.max(body, other)))
+            )
+
+
+@Kernel
+def find_pairs_in_grid(
+    seekers: Ints1,
+    codes: Ints2,
+    slots: Ints2,
+    entries: Ints2,
+    listed: Int,
+    reach: Int,
+    is_probe: Int,
+    pairs: Ints2,
+    counter: Ints1,
+) -> None:
+    """Append each seeker's pairs with the grid's bodies, lesser body first; for a probe, the seeker's index first.
+
+    A body that was listed after it went into the grid of parked bodies is passed over there.
+    """
+    for n in range(seekers.shape[0]):
+        body = seekers[n]
+        scene = codes[body, BodyCode.scene]
+        low, high = read(2, codes, body, BodyCode.low) - reach, read(2, codes, body, BodyCode.high) + reach
+        for y in range(low[1] >> _CELL_SHIFT, (high[1] >> _CELL_SHIFT) + 1):
+            for x in range(low[0] >> _CELL_SHIFT, (high[0] >> _CELL_SHIFT) + 1):
+                slot = _slot(slots, scene, x, y)
+                for entry in range(slots[slot, 0], slots[slot, 0] + slots[slot, 1]):
+                    other = entries[entry, 0]
+                    is_here = entries[entry, 1] == scene and entries[entry, 2] == x and entries[entry, 3] == y
+                    if is_here and (other > body or listed == 0 or is_probe != 0):
+                        # Two boxes may share several cells. The one with their overlap's corner reports them.
+                        corner = ti.max(low, read(2, codes, other, BodyCode.low)) >> _CELL_SHIFT
+                        if corner[0] == x and corner[1] == y and codes[other, BodyCode.is_listed] == listed:
+                            _offer(codes, pairs, counter, n, body, other, low, high, is_probe)
+
+
+@Kernel
+def find_pairs_in_scene(
+    seekers: Ints1,
+    codes: Ints2,
+    vehicles: Int,
+    fixtures: Int,
+    first_fixture: Int,
+    reach: Int,
+    is_probe: Int,
+    pairs: Ints2,
+    counter: Ints1,
+) -> None:
+    """The same for scenes so small that trying every body beats a grid."""
+    for n in range(seekers.shape[0]):
+        body = seekers[n]
+        scene = codes[body, BodyCode.scene]
+        low, high = read(2, codes, body, BodyCode.low) - reach, read(2, codes, body, BodyCode.high) + reach
+        for member in range(vehicles + fixtures):
+            other = ti.select(
+                member < vehicles, scene * vehicles + member, first_fixture + scene * fixtures + member - vehicles
+            )
+            _offer(codes, pairs, counter, n, body, other, low, high, is_probe)
