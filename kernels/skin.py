@@ -8,6 +8,7 @@ from crushform_gpu.kernels.runtime import Float, Floats1, Floats2, Int, Ints1, I
 
 STATIONS = 6
 _DAMAGED_SHARE = 0.1  # the damage is as wide as the crush is at least this share of its deepest
+_HALVINGS = 10
 _LEAST_HALF_BOX_M = 0.1
 
 
@@ -43,8 +44,16 @@ def measure_crush(
         for sample in range(PROFILE_SAMPLES):
             if depths[sample] >= deepest * _DAMAGED_SHARE:
                 begin, end = ti.min(begin, sample), sample
+        # The damage ends between two samples, which on a bus's side are 30 cm apart.
+        edges = vector(float(begin), float(end))
+        for halving in range(2 * _HALVINGS):
+            edge = halving & 1
+            tried = edges[edge] + (2 * edge - 1) / (2 << (halving >> 1))
+            tried = ti.min(ti.max(tried, 0.0), PROFILE_SAMPLES - 1.0)
+            if _crush_at(page, starts[n], profiles, first, definitions, d, side, tried) >= deepest * _DAMAGED_SHARE:
+                edges[edge] = tried
         for station in range(STATIONS):
-            place = begin + (end - begin) * station / (STATIONS - 1)
+            place = edges[0] + (edges[1] - edges[0]) * station / (STATIONS - 1)
             crush[n, station] = _crush_at(page, starts[n], profiles, first, definitions, d, side, place)
 
 

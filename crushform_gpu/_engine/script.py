@@ -125,6 +125,7 @@ class Script(Stateful):
             if which == "poses":  # the distance driven is shared evenly among a vehicle's rows
                 counts = np.bincount(rows["vehicle"], minlength=len(log.vehicles["name"]))
                 rows["distance_m"] = (log.vehicles["distance_m"] / counts.clip(1))[rows["vehicle"]]
+            rows["vehicle"] = rows["vehicle"] + self._stage.plan.fleet_size
             blocks.append(rows | {"scene": np.full(len(rows["time"]), local, np.int32)})
         return self._sorted(blocks)
 

@@ -31,26 +31,32 @@ class Cast:
 
     @cached_property
     def kind(self) -> Array:
-        if self.plan.assets.traffic:
-            return np.array([self.plan.traffic_kinds[model] for model in self.logged("model")], np.int32)
-        dealt = [np.array(kinds, np.int32)[self.scenes % len(kinds)] for kinds in self.plan.fleet_kinds]
-        return np.repeat(np.stack(dealt, axis=1), [fleet.count for fleet in self.plan.scenario.fleet], axis=1).ravel()
+        plan, kind = self.plan, np.empty(self.count, np.int32)
+        is_logged = self.vehicle >= plan.fleet_size
+        if plan.assets.traffic:
+            kind[is_logged] = [plan.traffic_kinds[model] for model in self.logged("model", np.flatnonzero(is_logged))]
+        if plan.fleet_size:
+            dealt = [np.array(kinds, np.int32)[self.scenes % len(kinds)] for kinds in plan.fleet_kinds]
+            counts = [fleet.count for fleet in plan.scenario.fleet]
+            kind[~is_logged] = np.repeat(np.stack(dealt, axis=1), counts, axis=1).ravel()
+        return kind
 
-    def logged(self, column: str, bodies: Array | slice = slice(None)) -> Array:
-        sizes = self.plan.cast_sizes
-        rows = (np.cumsum(sizes) - sizes)[self.scene[bodies] % len(sizes)] + self.vehicle[bodies]
+    def logged(self, column: str, bodies: Array) -> Array:
+        """What the logs say of these vehicles, which are theirs."""
+        sizes = self.plan.cast_sizes - self.plan.fleet_size
+        rows = (np.cumsum(sizes) - sizes)[self.scene[bodies] % len(sizes)] + self.vehicle[bodies] - self.plan.fleet_size
         return np.concatenate([log.vehicles[column] for log in self.plan.assets.traffic])[rows]
 
     def start(self, bodies: Array) -> Columns:
-        """role, position_m, yaw_deg, speed, controls (throttle, brake, steer), scale, and mass_kg where a log has it."""
-        if self.plan.assets.traffic:
-            return self._logged_start(bodies)
-        counts = np.array([fleet.count for fleet in self.plan.scenario.fleet])
-        fleet_of = np.searchsorted(np.cumsum(counts), self.vehicle[bodies], side="right")
+        """role, position_m, yaw_deg, speed, controls (throttle, brake, steer), scale, and a log's mass_kg."""
+        counts = np.array([fleet.count for fleet in self.plan.scenario.fleet], int)
+        fleet_of = np.searchsorted(np.cumsum(counts), self.vehicle[bodies], side="right")  # past the last: logged
         order = np.argsort(fleet_of, kind="stable")
-        members = np.split(bodies[order], np.cumsum(np.bincount(fleet_of, minlength=len(counts)))[:-1])
+        members = np.split(bodies[order], np.cumsum(np.bincount(fleet_of, minlength=len(counts) + 1))[:-1])
         firsts = np.cumsum(counts) - counts
         blocks = [self._fleet_start(n, members[n], firsts[n]) for n in range(len(counts))]
+        if self.plan.assets.traffic:
+            blocks.append(self._logged_start(members[-1]))
         return blocks[0] if len(blocks) == 1 else take(concatenate(blocks), np.argsort(order))
 
     def _fleet_start(self, number: int, bodies: Array, first_vehicle: int) -> Columns:
@@ -92,9 +98,15 @@ class Cast:
 
     def names(self, bodies: Array) -> tuple[Array, list[str]]:
         """The vehicles' names, as codes and the words that they index."""
-        if self.plan.assets.traffic:
-            words, codes = np.unique(self.logged("name", bodies), return_inverse=True)
-            return codes, list(words)
+        if not self.plan.assets.traffic:
+            return self._fleet_names(bodies)
+        is_logged, codes = self.vehicle[bodies] >= self.plan.fleet_size, np.zeros(len(bodies), int)
+        codes[~is_logged], names = self._fleet_names(bodies[~is_logged])
+        words, logged_codes = np.unique(self.logged("name", bodies[is_logged]), return_inverse=True)
+        codes[is_logged] = len(names) + logged_codes
+        return codes, [*names, *words]
+
+    def _fleet_names(self, bodies: Array) -> tuple[Array, list[str]]:
         fleets = self.plan.scenario.fleet
         ends = np.cumsum([fleet.count for fleet in fleets])
         present = np.flatnonzero(np.bincount(self.vehicle[bodies]))

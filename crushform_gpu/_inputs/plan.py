@@ -1,6 +1,8 @@
 """A plan: a scenario with everything that it names read, and every setting resolved."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,7 +14,7 @@ from crushform_gpu._errors import InputError
 from crushform_gpu._hashing import scene_key
 from crushform_gpu._inputs.assets import Assets
 from crushform_gpu._inputs.draws import Draw, Sweeps
-from crushform_gpu._inputs.kinds import Kind, resolve_kind, resolve_species
+from crushform_gpu._inputs.kinds import Kind, Species, resolve_kind, resolve_species
 from crushform_gpu._inputs.scenario import MAX_VEHICLES, Fleet, Scenario, Tree
 from crushform_gpu._inputs.schema import Schema
 from crushform_gpu._models.model import SIDES
@@ -55,10 +57,10 @@ class Plan:
         self.traffic_kinds = {model: self._kind(model, scenario.profile or "nhtsa", None) for model in logged}
         if not self.kinds:
             self._kind("sedan", scenario.profile or "nhtsa", None)  # logs in which nothing happens still give tables
-        self.species = [
-            resolve_species(self.assets, tree.species, [shared, layer, self.overrides])
-            for tree, layer in zip(scenario.tree, tree_layers, strict=True)
-        ]
+        self.species: list[Species] = []
+        for n, (tree, layer) in enumerate(zip(scenario.tree, tree_layers, strict=True)):
+            with self._at(f"tree[{n}]"):
+                self.species.append(resolve_species(self.assets, tree.species, [shared, layer, self.overrides]))
 
         layers = (shared, *self.fleet_layers, *tree_layers, self.overrides)
         self.setting_draws = [draw for layer in layers for draw in layer.draws()]
@@ -66,16 +68,24 @@ class Plan:
             self.setting_draws + self._number_draws(), scenario.scenes * (len(self.assets.traffic) or 1)
         )
         self.scene_count = self.sweeps.scene_count
-        logged_counts = [len(log.vehicles["name"]) for log in self.assets.traffic]
+        self.fleet_size = sum(fleet.count for fleet in scenario.fleet)  # they come first in a scene, then a log's
         # Vehicles in each log's scene, or in every scene.
-        self.cast_sizes = np.array(logged_counts or [sum(fleet.count for fleet in scenario.fleet)])
+        self.cast_sizes = self.fleet_size + np.array([len(log.vehicles["name"]) for log in self.assets.traffic] or [0])
         self.tree_count = sum(tree.count for tree in scenario.tree)
         vehicle_count = self.scene_count // len(self.cast_sizes) * max(1, int(self.cast_sizes.sum()))
         for count, what in ((vehicle_count, "vehicles"), (self.scene_count * self.tree_count, "trees")):
             if count > MAX_VEHICLES:
                 raise InputError(
-                    f"{self.where}: {count:,} {what} in all would not fit in memory; a run holds at most {MAX_VEHICLES:,}"
+                    f"{self.where}: {count:,} {what} would not fit in memory; a run holds at most {MAX_VEHICLES:,}"
                 )
+
+    @contextmanager
+    def _at(self, key: str) -> Iterator[None]:
+        """Makes a refusal say which key of the scenario named the thing."""
+        try:
+            yield
+        except InputError as error:
+            raise InputError(": ".join(filter(None, (self.scenario.source, key, str(error))))) from None
 
     def _read_logs(self) -> None:
         if self.scenario.hits:
@@ -93,6 +103,10 @@ class Plan:
         key = (model, profile, str(fleet) if has_own else "")
         if key not in self._kind_numbers:
             layers = [self.shared] if fleet is None else [self.shared, self.fleet_layers[fleet]]
+            with self._at("traffic" if fleet is None else f"fleet[{fleet}]"):
+                self.assets.model(model)
+            with self._at("profile" if fleet is None or profile == self.scenario.profile else f"fleet[{fleet}]"):
+                self.assets.preset("profile", profile)
             self._kind_numbers[key] = len(self.kinds)
             self.kinds.append(resolve_kind(self.assets, model, profile, layers, self.overrides, self.kinds))
         return self._kind_numbers[key]

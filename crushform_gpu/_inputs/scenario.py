@@ -177,8 +177,6 @@ class Scenario(Schema):
     def _has_vehicles(self) -> Self:
         if not self.fleet and not self.traffic:
             raise InputError("a scenario needs a [[fleet]] or [traffic]")
-        if self.traffic and (self.fleet or self.wall or self.tree):
-            raise InputError("logged traffic meets nothing but itself, so [traffic] takes no fleet, wall or tree")
         return self
 
     def replace(self, **changes: Any) -> "Scenario":

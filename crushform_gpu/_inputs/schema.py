@@ -24,7 +24,7 @@ class Schema(BaseModel):
             return data
         clean: dict[str, Any] = {}
         for key, value in data.items():
-            name = snake_case(key)
+            name = snake_case(str(key))
             if name not in cls.model_fields:
                 raise unknown_name("key", key, cls.model_fields)
             if name in clean:
@@ -41,6 +41,10 @@ def refusal(error: ValidationError, where: str) -> InputError:
         cause = str(first["ctx"]["error"])
     elif first["type"] == "missing":
         cause = "this is required"
+    elif first["type"] == "list_type" and isinstance(first["input"], dict):
+        cause = f"this is a list of tables; write [[{path}]], with two brackets"
+    elif first["type"] == "model_type" and isinstance(first["input"], list):
+        cause = f"there is only one such table; write [{path}], with one bracket"
     else:
         cause = f"{first['msg']}, not {first['input']!r}"
     return InputError(": ".join(part for part in (where, path, cause) if part))

@@ -37,7 +37,7 @@ def profile_text(fit: Fit, note: str = "") -> str:
         *error_lines(fit),
     )
     printable = ("".join(letter if letter.isprintable() else " " for letter in text) for text in about)
-    lines = [f"# {line}" for text in printable for line in textwrap.wrap(text, _COMMENT_WIDTH)]
+    lines = [f"# {line}" for text in printable for line in textwrap.wrap(text, _COMMENT_WIDTH, break_on_hyphens=False)]
     lines.append("[profile]")
     for key, value in fit.profile.items():
         setting = SETTINGS[f"profile.{key}"]

@@ -50,11 +50,9 @@ def matches(unit: str, pattern: str) -> bool:
 
 def read_layer(table: dict[str, Any], where: str, groups: tuple[str, ...] = GROUPS, label: str | None = None) -> Layer:
     """Check a settings table. Only `groups` may appear; draws only with a `label`, which prefixes their names."""
-    layer = Layer(where)
-    for key, value in table.items():
-        if snake_case(key) != "units":
-            layer.values.update(_read_values({key: value}, where, groups, label))
-            continue
+    plain = {key: value for key, value in table.items() if snake_case(key) != "units"}
+    layer = Layer(where, _read_values(plain, where, groups, label))
+    for value in (value for key, value in table.items() if key not in plain):
         if "hinge" not in groups or not isinstance(value, dict) or not all(isinstance(v, dict) for v in value.values()):
             raise InputError(f'{where}: units holds a vehicle\'s tables of settings, as in [settings.units."door_*"]')
         for pattern, inner in value.items():

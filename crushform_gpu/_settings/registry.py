@@ -233,7 +233,7 @@ def defaults(*groups: str) -> dict[str, Any]:
 
 def find_setting(group: str | None, key: str, where: str) -> S:
     """The setting of that key in any spelling, the plugin's included. The group may be left out if only one has it."""
-    word = snake_case(key)
+    word = snake_case(key.rpartition("::")[2])
     spellings = {word.replace("_", ""), word.removeprefix("b_").replace("_", "")}
     found = [setting for name, setting in SETTINGS.items() if name.partition(".")[2].replace("_", "") in spellings]
     inside = [setting for setting in found if group in (None, setting.group)]

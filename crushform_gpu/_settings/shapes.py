@@ -28,7 +28,8 @@ def _tiled(resolution: tuple[int, int, int]) -> tuple[int, int, int]:
 
 
 def _word(value: Any) -> Any:
-    return snake_case(value) if isinstance(value, str) else value
+    """Unreal spells its object types ECC_Vehicle and so on."""
+    return snake_case(value).removeprefix("ecc_") if isinstance(value, str) else value
 
 
 Box = Annotated[tuple[Point, Point], AfterValidator(_ordered)]

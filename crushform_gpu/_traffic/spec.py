@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
-from crushform_gpu._inputs.text import snake_case
+from crushform_gpu._inputs.schema import Schema
 
 MAX_VEHICLE_SIZE_M = 1000.0  # a long train
 
@@ -25,20 +25,7 @@ Size = Annotated[float, Field(gt=0, le=MAX_VEHICLE_SIZE_M)]
 AnyCase = BeforeValidator(_lower)
 
 
-class _Table(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _respell_keys(cls, data: Any) -> Any:
-        if not isinstance(data, dict):
-            return data
-        respelled = {snake_case(str(key)): value for key, value in data.items()}
-        # Two spellings of one key stay as typed, so that the odd one is refused by name.
-        return respelled if len(respelled) == len(data) else data
-
-
-class VehicleType(_Table):
+class VehicleType(Schema):
     """What the user says of one of the log's vehicle types. It overrules the log and the route files."""
 
     model: str | None = None
@@ -47,7 +34,7 @@ class VehicleType(_Table):
     width_m: Size | None = None
 
 
-class TrackColumns(_Table):
+class TrackColumns(Schema):
     """Which column of a track table holds what, and in which units. Unnamed ones are sought under common names."""
 
     id: str | None = None
@@ -80,7 +67,7 @@ class TrackColumns(_Table):
         return self
 
 
-class Traffic(_Table):
+class Traffic(Schema):
     """Logs to play, a scene each. Paths may be globs, and are relative to the scenario file."""
 
     collisions: Paths = ()

@@ -34,6 +34,16 @@ _CLASS_SIZES = {
     "rail_fast": (200.0, 2.95, 3.89),
     "ship": (17.0, 4.0, 4.0),
 }
+# [kg] A usual laden mass at that length, rider included, for the classes that no shipped model resembles.
+_CLASS_MASSES = {
+    "bicycle": 90.0,
+    "scooter": 90.0,
+    "moped": 160.0,
+    "motorcycle": 280.0,
+    "truck": 7500.0,
+    "trailer": 25000.0,
+    "tram": 40000.0,
+}
 _CLASS_OF_WORD = {
     **{name: name for name in _CLASS_SIZES},
     **dict.fromkeys(("ped", "person", "walker"), "pedestrian"),
@@ -149,6 +159,9 @@ class Catalogue:
             build = replace(build, width_is_guessed=build.width_is_guessed and user.width_m is None)
         if build.width_is_guessed and not build.is_pedestrian:
             self.guessed_types.add(type_name)
+        if math.isnan(build.mass_kg) and not build.model and build.vehicle_class in _CLASS_MASSES:
+            share = build.length_m / _CLASS_SIZES[build.vehicle_class][0]
+            build = replace(build, mass_kg=_CLASS_MASSES[build.vehicle_class] * share)
         return replace(build, model=build.model or _fitting_model(build))
 
     def _user_type(self, name: str) -> VehicleType | None:
