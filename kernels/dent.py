@@ -53,7 +53,7 @@ def _profile(definitions: Any, definition: Int) -> Vector:
 def move_nodes(
     dent: Shared, profile: Shared, scale: Shared, node: Shared, moved: Shared, noise: Shared, is_patch: Int
 ) -> Any:
-    """The rule. Each item of `node` (rest x, y, z, stiffness, cap) and `moved` (x, y, z, scratch) is a number or a tile."""
+    """The rule, for one node or a tile: `node` is rest x, y, z, stiffness and cap; `moved` is x, y, z and scratch."""
     x = node[0] * scale[0] + moved[0] - dent[Dent.centre]
     y = node[1] * scale[1] + moved[1] - dent[Dent.centre + 1]
     z = node[2] * scale[2] + moved[2] - dent[Dent.centre + 2]

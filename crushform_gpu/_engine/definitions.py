@@ -73,9 +73,11 @@ class Definitions:
         rows = np.zeros((len(self.kinds), 1, Definition.WIDTH))
         for number, kind in enumerate(self.kinds):
             layout, is_on = kind.layout, kind.values["vehicle.dirt_and_dents"]
+            is_judged = kind.values["vehicle.glass"] or kind.values["profile.hinged_parts"]
+            box_count = 2 * (self._values.pane_slots + self._values.part_slots) * is_judged
             rows[number, 0, : Definition.greatest_stiffness + 1] = (
                 *(number, *layout.resolution, *layout.bounds_cm[0], *layout.cell_cm, *kind.model.bounds_cm.ravel()),
-                *(self._first_tile[number], len(kind.panes), 2 * (self._values.pane_slots + self._values.part_slots)),
+                *(self._first_tile[number], len(kind.panes), box_count),
                 *(is_on and kind.values["profile.dents"], is_on and kind.values["vehicle.glass"]),
                 node_limits(kind)[0].max(),
             )
@@ -86,7 +88,8 @@ class Definitions:
 
     def _targets(self) -> tuple[Array, Array]:
         names = self._values.plan.target_names
-        targets, blocks = np.full((len(self.kinds), len(names), 2), -1), []
+        targets = np.full((len(self.kinds), len(names), 2), -1)
+        blocks: list[Array] = []
         for number, (kind, surface) in enumerate(zip(self.kinds, self.surfaces, strict=True)):
             for own, name in enumerate(surface.target_names):
                 part = kind.model.panes[own].part if own < len(kind.panes) else -1

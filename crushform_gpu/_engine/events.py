@@ -44,7 +44,10 @@ class Events(Stateful):
         intensity: Any = 0,
         before: int | None = None,
     ) -> None:
-        """One event for each body; the rest are one value, or one for each. `before` a mark puts a cause ahead of its effects."""
+        """One event for each body; the rest are one value, or one for each.
+
+        `before` takes an earlier `mark`, which puts a cause ahead of its effects.
+        """
         if len(bodies):
             self.counts[kind] += len(bodies)
             row = (2 * bodies, kind, unit, cause, value, tag, intensity, -1, -1)

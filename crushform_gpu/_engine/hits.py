@@ -158,6 +158,10 @@ class Hits(Stateful):
         }
         return named | {name: whole[getattr(Crossing, name)] for name in ("box", "reached", "deepest")}
 
+    def last_dents(self, count: int) -> Array:
+        """The Dent rows of the latest launch, from which the benchmark works out its memory traffic."""
+        return self._dents.first(count)
+
     def _record(self, floats: Array, codes: Array, hits: Columns, announced: int) -> None:
         stage, body, delta_v = self._stage, codes[HitCode.body], floats[Hit.delta_v]
         earlier = self.count.take(body)

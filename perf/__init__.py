@@ -1,0 +1,1 @@
+"""Benchmarks and their peers: `python -m perf` from the checkout."""

@@ -1,0 +1,39 @@
+"""The benchmarks by name."""
+
+import importlib
+from dataclasses import asdict
+from typing import Any
+
+from perf.harness import Options, Report, peak_gib
+
+BENCHMARKS = {
+    "dent": "damage.dent_stage",
+    "judge": "damage.hits_to_events",
+    "fleet-size": "damage.fleet_size",
+    "crashes": "motion.two_car_scenes",
+    "city": "motion.city",
+    "growth": "motion.growth",
+    "trees": "motion.trees",
+    "million-moving": "motion.million_moving",
+    "skinning": "viewing.skinning",
+    "one-of-many": "viewing.one_of_many",
+    "start": "runs.start_up",
+    "writing": "runs.writing",
+    "worlds": "runs.many_worlds",
+    "prius": "runs.real_input",
+    "million": "runs.million_vehicles",
+    "all-dented": "runs.all_dented",
+    "reading": "runs.reading",
+}
+
+
+def measure(name: str, options: Options) -> dict[str, Any]:
+    from crushform_gpu.kernels import runtime
+
+    runtime.start(options.backend)
+    runtime.synchronous = True
+    module, _, function = BENCHMARKS[name].partition(".")
+    report = Report()
+    getattr(importlib.import_module(f"perf.{module}"), function)(options, report)
+    facts = {"backend": runtime.started.backend, "device": runtime.started.device, "peak_gib": peak_gib()}
+    return asdict(report) | facts | {"compile_seconds": sum(runtime.compile_seconds.values())}

@@ -1,0 +1,1 @@
+"""The same work on other tools, each written to win."""

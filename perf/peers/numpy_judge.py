@@ -1,0 +1,111 @@
+"""From hits on whole sedans to events, in batched NumPy: the dent, the boxes that it reached, panes, cracks and parts.
+
+It leaves out the choice of mount, the first swing and a lost part's shape, all of which the engine's time includes.
+"""
+
+import numpy as np
+
+from crushform_gpu._arrays import Array, Columns, concatenate, take
+from crushform_gpu._engine.boxes import measured_box
+from crushform_gpu._engine.stage import Stage
+from crushform_gpu._tables.words import Event, Level
+from perf.peers.numpy_dent import NumpyFleet
+from perf.work import rules_of
+
+
+class NumpyJudge:
+    def __init__(self, stage: Stage) -> None:
+        self.fleet = NumpyFleet(rules_of(stage), stage.cast.count)
+        self._kind, self._surface, self._units = stage.plan.kinds[0], stage.definitions.surfaces[0], stage.words["unit"]
+        self.level = np.zeros((stage.cast.count, len(self._kind.panes)), "i1")
+        self.cracks = np.zeros((*self.level.shape, 4), "f4")
+
+    def repair(self) -> None:
+        for state in (self.fleet.lattices, self.fleet.bounds, self.level, self.cracks):
+            state.fill(0)
+
+    def judge(self, hits: Columns) -> Columns:
+        self._events = [_rows(Event.VEHICLE_HIT, hits["body"], 0)]
+        reach = (hits["body"], *self.fleet.dent(hits))
+        kind, layout = self._kind, self._kind.layout
+        self._hit_panes(hits)
+        for pane, values in enumerate(kind.panes):
+            boxes = {"frame": self._surface.pane_box[pane], "link": values["glass.crush_link_box"]}
+            read = {
+                rule: self._measure(layout.nodes_in_box(box), *reach) for rule, box in boxes.items() if box is not None
+            }
+            for rule, (body, _, mean, _) in read.items():
+                self._raise(body[mean + 1e-4 >= values[f"glass.{rule}_break_displacement_cm"]], pane, Level.BROKEN)
+            for rule, (body, greatest, _, deepest) in read.items():
+                cracked = (greatest + 1e-4 >= values[f"glass.{rule}_crack_displacement_cm"]) & (
+                    self.level[body, pane] == 0
+                )
+                self.cracks[body[cracked], pane, :3] = self._on_pane(pane, deepest[cracked])
+                self._raise(body[cracked], pane, Level.CRACKED)
+        for number, (part, values) in enumerate(zip(kind.model.parts, kind.parts, strict=True)):
+            body, greatest, mean, _ = self._measure(
+                layout.nodes_in_box(measured_box(kind, self._surface.part_box[number])), *reach
+            )
+            pinned, at_pin, _, _ = self._measure(
+                layout.nodes_near(np.array(part.hinge.pin), values["hinge.pin_radius"])[0], *reach
+            )
+            off = np.union1d(
+                body[mean + 1e-4 >= values["hinge.detach_mean_threshold"]],
+                pinned[at_pin + 1e-4 >= values["hinge.detach_pin_threshold"]],
+            )
+            loose = np.setdiff1d(body[greatest + 1e-4 >= values["hinge.swing_threshold"]], off, assume_unique=True)
+            unit = self._units.index(part.name)
+            self._events += [_rows(Event.PART_DETACHED, off, unit), _rows(Event.PART_SWINGING, loose, unit)]
+        events = concatenate(self._events)
+        return take(events, np.argsort(events["scene"], kind="stable"))
+
+    def _measure(self, nodes: Array, body: Array, first: Array, last: Array) -> tuple[Array, Array, Array, Array]:
+        (low_i, low_j, _), (high_i, high_j, _) = nodes.min(axis=0), nodes.max(axis=0)
+        body = body[(first[:, 0] <= high_i) & (last[:, 0] >= low_i) & (first[:, 1] <= high_j) & (last[:, 1] >= low_j)]
+        lattices = self.fleet.lattices
+        offsets = np.ravel_multi_index(nodes.T, lattices.shape[2:]) + np.arange(3)[:, None] * lattices[0, 0].size
+        moved = lattices.ravel().take(body.astype(int)[:, None, None] * lattices[0].size + offsets)
+        size = np.sqrt(np.einsum("ncm,ncm->nm", moved, moved))
+        deepest = size.argmax(axis=1)
+        return (
+            body,
+            size[np.arange(len(body)), deepest],
+            size.mean(axis=1),
+            self._kind.layout.nodes[tuple(nodes.T)][deepest],
+        )
+
+    def _on_pane(self, pane: int, point: Array) -> Array:
+        frame, cells = self._surface.pane_frame[pane], self._surface.pane_map[pane]
+        place = (point - frame[0]) @ frame[1:3].T / self._surface.pane_extent[pane] * len(cells)
+        return cells[tuple(place.clip(0, len(cells) - 1).astype(int).T)][:, :3]
+
+    def _hit_panes(self, hits: Columns) -> None:
+        point = hits["point"]
+        nearest, distance = np.full(len(point), -1), np.full(len(point), np.inf)
+        for pane, values in enumerate(self._kind.panes):
+            low, high = self._surface.pane_box[pane] + np.array([[-1], [1]], "f4") * values["glass.hit_reach_cm"]
+            rows = np.flatnonzero((point[:, 0] >= low[0]) & (point[:, 0] <= high[0]) & (point[:, 2] >= low[2]))
+            rows = rows[((point[rows] >= low) & (point[rows] <= high)).all(axis=1)]
+            away = np.linalg.norm(self._on_pane(pane, point[rows]) - point[rows], axis=1)
+            is_nearer = away < distance[rows]
+            nearest[rows[is_nearer]], distance[rows[is_nearer]] = pane, away[is_nearer]
+        for pane, values in enumerate(self._kind.panes):
+            own = take(hits, nearest == pane)
+            speeds = values["glass.crack_delta_v"], values["glass.break_delta_v"]
+            self._raise(own["body"][own["delta_v"] >= speeds[1]], pane, Level.BROKEN)
+            own = take(own, (own["delta_v"] >= speeds[0]) & (own["delta_v"] < speeds[1]))
+            radius = np.interp(
+                own["delta_v"], speeds, [values[f"glass.{end}_crack_radius_cm"] for end in ("min", "max")]
+            )
+            self.cracks[own["body"], pane] = np.column_stack([self._on_pane(pane, own["point"]), radius])
+            self._raise(own["body"], pane, Level.CRACKED)
+
+    def _raise(self, body: Array, pane: int, level: Level) -> None:
+        body = body[self.level[body, pane] < level]
+        self.level[body, pane] = level
+        kind = Event.PANE_BROKEN if level == Level.BROKEN else Event.PANE_CRACKED
+        self._events.append(_rows(kind, body, self._units.index(self._kind.model.panes[pane].name)))
+
+
+def _rows(kind: Event, body: Array, unit: int) -> Columns:
+    return {"scene": body, "kind": np.full(len(body), kind, "i2"), "unit": np.full(len(body), unit, "i2")}
