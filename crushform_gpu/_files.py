@@ -1,8 +1,12 @@
 """Writing output so that a failure never harms what was there."""
 
+import errno
 import os
+import re
+import shutil
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
@@ -26,18 +30,103 @@ def check_output(path: Path, force: bool) -> None:
         raise InputError(f"{path}: the folder {path.parent} cannot be written to")
 
 
+def require_disk(path: Path, needed: float, error: type[CrushformError] = CrushformError) -> None:
+    """Refuse a file of at least that many bytes if its disk has no room for it."""
+    if needed > (free := shutil.disk_usage(path.parent).free):
+        raise error(
+            f"{path}: cannot be written: no space left on its disk, which has {free / 1e6:,.1f} MB free "
+            f"for at least {needed / 1e6:,.1f} MB; nothing was replaced"
+        )
+
+
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A temporary path beside `path`, with its suffix, which takes its place once the block has ended well."""
-    temporary = path.with_name(f".{path.stem}.{os.getpid()}.partial{path.suffix}")
+def replacing(path: Path, durable: bool = False) -> Iterator[Path]:
+    """A temporary path beside `path`, with its suffix, which takes its place once the block has ended well.
+
+    A `durable` file is on the disk before it is named, and so outlives a power cut.
+    """
+    temporary = path.with_name(f".{_short(path.stem)}.{os.getpid()}.partial{path.suffix}")
     try:
         yield temporary
+        if durable:
+            _sync(temporary, os.O_RDWR)
         temporary.replace(path)
+        if durable:
+            with suppress(OSError):  # not every system can sync a folder
+                _sync(path.parent, os.O_RDONLY)
     except OSError as error:
-        cause = os.strerror(error.errno) if error.errno else str(error)
-        raise CrushformError(f"{path}: cannot be written: {cause}; nothing was replaced") from None
+        raise unwritable(path, error) from None
     finally:
-        temporary.unlink(missing_ok=True)
+        with suppress(OSError):
+            temporary.unlink()
+
+
+def unwritable(path: Path, error: OSError) -> CrushformError:
+    cause = os.strerror(error.errno) if error.errno else str(error)
+    return CrushformError(f"{path}: cannot be written: {cause}; nothing was replaced")
+
+
+def _short(name: str) -> str:
+    """Leaves room for a prefix and a suffix within the 255 bytes of a file name."""
+    return name.encode(errors="replace")[:200].decode(errors="ignore")
+
+
+def _sync(path: Path, mode: int) -> None:
+    descriptor = os.open(path, mode)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def remove_stale_temporaries(path: Path) -> None:
+    """Remove what killed processes were writing in place of `path`."""
+    import psutil
+
+    pattern = re.compile(rf"\.{re.escape(_short(path.stem))}\.(\d{{1,9}})\.partial{re.escape(path.suffix)}")
+    with suppress(OSError):
+        for entry in path.parent.iterdir():
+            if (match := pattern.fullmatch(entry.name)) and not psutil.pid_exists(int(match[1])):
+                entry.unlink()
+
+
+@contextmanager
+def claimed(path: Path) -> Iterator[None]:
+    """Refuse a second run to the same output. The system frees the lock of a process that is killed."""
+    lock = path.with_name(f".{_short(path.name)}.lock")
+    while True:
+        try:
+            descriptor = os.open(lock, os.O_RDWR | os.O_CREAT, 0o666)
+        except OSError as error:
+            raise unwritable(path, error) from None
+        if not _try_to_lock(descriptor):
+            os.close(descriptor)
+            raise InputError(f"{path}: another run is writing this file; wait for it, or choose another name")
+        with suppress(FileNotFoundError):  # its last holder may have removed it meanwhile
+            if os.path.samestat(os.fstat(descriptor), lock.stat()):
+                break
+        os.close(descriptor)
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            lock.unlink()
+        os.close(descriptor)
+
+
+def _try_to_lock(descriptor: int) -> bool:
+    try:
+        if sys.platform == "win32":
+            import msvcrt
+
+            msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+        else:
+            import fcntl
+
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        return error.errno not in (errno.EAGAIN, errno.EACCES)  # some network file systems have no locks at all
+    return True
 
 
 def write_csv(table: "pd.DataFrame", target: Path | TextIO) -> None:

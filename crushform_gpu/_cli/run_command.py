@@ -26,21 +26,44 @@ def run(
     ] = None,
     routes: Annotated[list[Path] | None, typer.Option(help="A SUMO route file with the logs' vehicle types.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace an existing output.")] = False,
+    resume: Annotated[bool, typer.Option("--resume", help="Go on from this output's last checkpoint.")] = False,
+    workers: Annotated[int | None, typer.Option(help="Deal the scenes to this many local processes.")] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Deal the scenes to an existing Dask cluster.")
+    ] = None,
+    batch_scenes: Annotated[
+        int | None, typer.Option(help="The most scenes in a batch; by default, as many as fit in memory.")
+    ] = None,
+    checkpoint_seconds: Annotated[
+        float | None,
+        typer.Option(help="Wall-clock seconds between checkpoints; by default 60, or more if they are slow."),
+    ] = None,
 ) -> None:
     """Run a scenario, or traffic logs, and write a run file."""
-    from rich.console import Console
-    from rich.progress import Progress
-
     from crushform_gpu._cli.summary import summary
+    from crushform_gpu._jobs.progress import showing_progress
     from crushform_gpu._jobs.run import run as run_scenario
+    from crushform_gpu._jobs.stopping import Stopped
 
     begun = time.perf_counter()
     scenario = _with_options(_scenario(inputs, routes or []), scenes, seed, profile, assignments or [])
-    with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
-        task = bar.add_task("running", total=1)
-        run_scenario(
-            scenario, output, backend=backend, force=force, progress=lambda done: bar.update(task, completed=done)
-        )
+    try:
+        with showing_progress("running") as progress:
+            run_scenario(
+                scenario,
+                output,
+                backend=backend,
+                force=force,
+                resume=resume,
+                workers=workers,
+                scheduler=scheduler,
+                batch_scenes=batch_scenes,
+                checkpoint_seconds=checkpoint_seconds,
+                progress=progress,
+            )
+    except Stopped as stopped:
+        print(stopped, file=sys.stderr)
+        raise typer.Exit(128 + stopped.signal_number) from None
     print(summary(output, time.perf_counter() - begun))
 
 

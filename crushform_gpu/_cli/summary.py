@@ -34,10 +34,11 @@ def count_lines(counts: dict[str, int]) -> list[str]:
 def summary(path: Path, seconds: float) -> str:
     with open_file(path) as file:
         counts, facts = json.loads(file["counts"][()]), dict(file.attrs)
+    cast = " in ".join(f"{counts[key]:,} {key[:-1] if counts[key] == 1 else key}" for key in ("vehicles", "scenes"))
     rate = counts["vehicles"] * facts["time"] / seconds
     return "\n".join(
         [
-            f"{counts['vehicles']:,} vehicles in {counts['scenes']:,} scenes, on {facts['backend']} ({facts['device']})",
+            f"{cast}, on {facts['backend']} ({facts['device']})",
             *count_lines(counts),
             f"{facts['time']:g} s simulated in {seconds:.1f} s: {rate:,.0f} vehicle-seconds a second",
             f"wrote {path} ({path.stat().st_size / 1e6:,.1f} MB)",

@@ -16,7 +16,8 @@ from crushform_gpu._tables.columns import STATE_TABLES
 class Frames(Stateful):
     STATE = ("times", "last_step", "stored_version")
 
-    def __init__(self, stage: Stage, snapshot: Snapshot, lost: LostParts) -> None:
+    def __init__(self, stage: Stage, snapshot: Snapshot, lost: LostParts, first_step: int = 0) -> None:
+        self._first_step = first_step  # a follower may join late
         self._stage, self._snapshot, self._lost = stage, snapshot, lost
         record, scenes = stage.plan.scenario.record, stage.cast.scenes
         self.interval = record.interval and max(record.interval, stage.plan.step_seconds)
@@ -30,10 +31,12 @@ class Frames(Stateful):
         self.ledgers = {path: Ledger() for path in (*STATE_TABLES, "part_shapes", *layouts)}  # by path under /frames
 
     def next_due(self) -> int | None:
-        """The step of the first whole multiple of the interval from now on."""
+        """The step of the first frame, and then of the next whole multiple of the interval."""
         if not self.interval or not len(self.local_scenes):
             return None
         plan, step = self._stage.plan, max(self._stage.step, self.last_step + 1)
+        if step <= self._first_step:
+            return self._first_step
         count = max(0, int(step * plan.step_seconds / self.interval) - 1)
         while (due := round(count * self.interval / plan.step_seconds)) < step:
             count += 1

@@ -1,6 +1,7 @@
 """A simulation into a run file, a slice at a time; and back, if the file holds its state."""
 
 import json
+from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -12,10 +13,11 @@ from crushform_gpu._arrays import Columns
 from crushform_gpu._engine.simulation import Simulation
 from crushform_gpu._engine.state import marks
 from crushform_gpu._errors import InputError
-from crushform_gpu._files import replacing
+from crushform_gpu._files import require_disk
 from crushform_gpu._inputs.plan import Plan
-from crushform_gpu._runfile.datasets import FORMAT_VERSION, append, append_table, write_arrays
+from crushform_gpu._runfile.datasets import FORMAT_VERSION, append, append_table, gathered, write_arrays
 from crushform_gpu._runfile.stored_plan import write_plan
+from crushform_gpu._runfile.writing import writing
 from crushform_gpu._tables.columns import STATE_TABLES, empty
 from crushform_gpu._tables.reader import scene_values
 from crushform_gpu._tables.words import Event
@@ -26,13 +28,40 @@ _BODIES_A_SLICE = 1 << 14
 _SLICE_BYTES = 1 << 24
 
 
-def save(simulation: Simulation, path: Path, *, complete: bool = True, with_state: bool = False) -> None:
-    with replacing(path) as temporary, h5py.File(temporary, "w") as file:
-        write_plan(file, simulation.stage.plan)
+def save(
+    simulation: Simulation,
+    path: Path,
+    *,
+    complete: bool = True,
+    with_state: bool = False,
+    with_plan: bool = True,
+    attributes: Mapping[str, Any] | None = None,
+) -> None:
+    """A batch of a larger run leaves out the plan, which the merged file holds once."""
+    require_disk(path, _lattice_bytes(simulation))
+    with writing(path) as file:
+        if with_plan:
+            write_plan(file, simulation.stage.plan)
         write_results(file, simulation)
         if with_state:
             write_arrays(file.create_group("state"), simulation.state())
-        file.attrs["complete"] = complete
+        file.attrs.update({"complete": complete, **(attributes or {})})
+
+
+def save_checkpoint(simulation: Simulation, path: Path) -> None:
+    """Only what `restore` reads: no plan, and no tables."""
+    require_disk(path, _lattice_bytes(simulation))
+    with writing(path) as file:
+        file.attrs.update(format_version=FORMAT_VERSION, complete=False, time=simulation.stage.time)
+        file["final/scenes/scene"] = simulation.stage.cast.scenes
+        _write_lattices(file["final"], simulation)
+        write_arrays(file.create_group("state"), simulation.state())
+
+
+def _lattice_bytes(simulation: Simulation) -> int:
+    lattices = simulation.stage.lattices
+    counts = np.bincount(lattices.page[lattices.page >= 0], minlength=len(lattices.pages))
+    return sum(4 * page.size * int(count) for page, count in zip(lattices.pages, counts, strict=True))
 
 
 def counts_of(simulation: Simulation) -> dict[str, int]:
@@ -66,6 +95,21 @@ def write_results(file: h5py.File, simulation: Simulation) -> None:
             append(final.require_group("scenes"), name.replace("/", "_"), values, compress=True)
 
     dented = np.flatnonzero(stage.lattices.page >= 0)
+    _write_lattices(final, simulation)
+    for first in range(0, len(dented), _BODIES_A_SLICE):
+        shapes = simulation.hinges.lost.kept_shapes(marks(cast.count, dented[first : first + _BODIES_A_SLICE]))
+        _append_block(final.require_group("part_shapes"), shapes)
+    _write_frames(file.create_group("frames"), simulation)
+    for name, ledger in simulation.journal.ledgers.items():
+        for block in gathered(ledger.blocks):
+            owners = {"scene": cast.scene[block["body"]], "vehicle": cast.vehicle[block["body"]]}
+            _append_block(
+                file.require_group(f"journal/{name}"), owners | {k: v for k, v in block.items() if k != "body"}
+            )
+
+
+def _write_lattices(final: h5py.Group, simulation: Simulation) -> None:
+    stage = simulation.stage
     for layout in dict.fromkeys(kind.layout for kind in stage.plan.kinds):
         none: Columns = dict.fromkeys(("scene", "vehicle"), np.zeros(0, np.int32))
         none |= {
@@ -73,18 +117,8 @@ def write_results(file: h5py.File, simulation: Simulation) -> None:
             "scratch": np.zeros((0, *layout.resolution), "f4"),
         }
         _append_block(final.create_group(f"lattice/{layout.name}"), none)
-    for layout, block in snapshot.lattices(dented):
+    for layout, block in simulation.snapshot.lattices(np.flatnonzero(stage.lattices.page >= 0)):
         _append_block(final[f"lattice/{layout.name}"], block)
-    for first in range(0, len(dented), _BODIES_A_SLICE):
-        shapes = simulation.hinges.lost.kept_shapes(marks(cast.count, dented[first : first + _BODIES_A_SLICE]))
-        _append_block(final.require_group("part_shapes"), shapes)
-    _write_frames(file.create_group("frames"), simulation)
-    for name, ledger in simulation.journal.ledgers.items():
-        for block in ledger.blocks:
-            owners = {"scene": cast.scene[block["body"]], "vehicle": cast.vehicle[block["body"]]}
-            _append_block(
-                file.require_group(f"journal/{name}"), owners | {k: v for k, v in block.items() if k != "body"}
-            )
 
 
 def _append_block(group: h5py.Group, block: Columns) -> None:

@@ -1,23 +1,45 @@
-"""How much memory a plan's scenes take, to refuse what cannot fit before any work."""
+"""How much memory a plan's scenes take, to size batches and to refuse what cannot fit before any work."""
 
 import math
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import psutil
 
+from crushform_gpu._arrays import Array
 from crushform_gpu._errors import InputError
+from crushform_gpu._inputs.draws import Draw
 from crushform_gpu._inputs.plan import Plan
 
+MOST_FRAMES = 100_000
+
 # [bytes] from the widths of the engine's tables, rounded up.
-_PER_VEHICLE, _PER_PANE, _PER_PART, _PER_FIXTURE, _PER_VARIANT_UNIT, _PER_HIT, _PER_NODE = (
-    500,
-    80,
-    40,
-    350,
-    300,
-    250,
-    16,
-)
+_PER_VEHICLE, _PER_PANE, _PER_PART, _PER_FIXTURE = 500, 80, 40, 350
+_PER_VARIANT_UNIT, _PER_HIT, _PER_NODE, _PER_SHARD = 300, 250, 16, 100
+_PAST_HIT, _PAST_EVENT = 400, 40
+_FRAME_VEHICLE, _FRAME_TREE, _FRAME_DAMAGE, _FRAME_UNIT = 67, 50, 120, 100
+_LOST_PARTS_SHARE = 0.25  # of a lattice, kept as the shapes of parts that came off
+_CRASHES_PER_VEHICLE = 4
+_SCALARS_PER_BODY, _SCALARS_PER_UNIT = 128, 32  # in the widest device table, contacts included
+_CGROUP = Path("/sys/fs/cgroup")
+
+
+def free_host_bytes() -> int:
+    """Within the limit of the control group, as in a container or a Slurm job."""
+    free = psutil.virtual_memory().available
+    with suppress(OSError):
+        own = Path(Path("/proc/self/cgroup").read_text().rpartition("0::/")[2].strip())
+        for group in (_CGROUP / path for path in (own, *own.parents)):
+            with suppress(OSError, ValueError, KeyError):  # a group with no limit says "max"
+                used = dict(line.split() for line in (group / "memory.stat").read_text().splitlines())["anon"]
+                free = min(free, int((group / "memory.max").read_text()) - int(used))
+    return max(int(free), 1)
+
+
+def _most_units(plan: Plan) -> tuple[int, int]:
+    return max(len(kind.panes) for kind in plan.kinds), max(len(kind.parts) for kind in plan.kinds)
 
 
 def lattice_bytes(plan: Plan) -> int:
@@ -26,7 +48,7 @@ def lattice_bytes(plan: Plan) -> int:
 
 def undented_scene_bytes(plan: Plan) -> int:
     """Of the largest scene."""
-    panes, parts = (max(len(getattr(kind, units)) for kind in plan.kinds) for units in ("panes", "parts"))
+    panes, parts = _most_units(plan)
     vehicle = _PER_VEHICLE + _PER_PANE * panes + _PER_PART * parts + _PER_HIT * len(plan.scenario.hit)
     fixtures = _PER_FIXTURE * (plan.tree_count + len(plan.scenario.wall))
     variant = _PER_VARIANT_UNIT * (panes + parts) * len(plan.kinds) * any(d.form != "sweep" for d in plan.setting_draws)
@@ -44,11 +66,111 @@ def scripted_dents(plan: Plan) -> int:
 
 
 def require_memory(plan: Plan, scene_count: int) -> None:
-    """Refuse that many scenes at once if they cannot start, or if the scripted dents of a single one cannot fit."""
+    """Refuse that many scenes at once if they cannot start, or if the scripted dents of one cannot fit."""
     needed = scene_count * undented_scene_bytes(plan) + scripted_dents(plan) * lattice_bytes(plan)
-    if needed > (free := psutil.virtual_memory().available):
+    if needed > (free := free_host_bytes()):
         what = f"{scene_count:,} scenes" if scene_count > 1 else "a scene"
+        advice = "`crushform run` takes them in batches" if scene_count > 1 else "split it into smaller scenes"
         raise InputError(
-            f"{plan.where}: {what} of {plan.cast_sizes.max():,} vehicles would need {needed / 2**30:.1f} GiB of memory, "
-            f"and {free / 2**30:.1f} GiB is free; `crushform run` takes many smaller scenes in batches"
+            f"{plan.where}: {what} of {plan.cast_sizes.max():,} vehicles would need {needed / 2**30:.1f} GiB "
+            f"of memory, and {free / 2**30:.1f} GiB is free; {advice}"
         )
+
+
+def most_scenes_indexed(plan: Plan) -> int:
+    """How many scenes keep every device table under 2^31 numbers. Lattices are in pages, and so do not count."""
+    bodies = int(plan.cast_sizes.max()) + plan.tree_count + len(plan.scenario.wall)
+    width = max(_SCALARS_PER_BODY, _SCALARS_PER_UNIT * max(_most_units(plan)))
+    return max(1, ((1 << 31) - 1) // (max(bodies, len(plan.kinds)) * width))
+
+
+def frame_count(plan: Plan, steps: int) -> int:
+    interval = plan.scenario.record.interval
+    return 0 if interval is None else int(steps / max(1, interval / plan.step_seconds) + 1e-6) + 1
+
+
+def _sizes(plan: Plan) -> Array:
+    return np.resize(plan.cast_sizes, plan.scene_count)
+
+
+def least_frame_bytes(plan: Plan, steps: int) -> int:
+    """What the frames take even if nothing is damaged."""
+    if not (frames := frame_count(plan, steps)):
+        return 0
+    recorded = plan.scenario.record.scenes
+    sizes = _sizes(plan) if recorded is None else _sizes(plan)[np.unique(recorded).astype(int)]
+    return frames * (int(sizes.sum()) * _FRAME_VEHICLE + len(sizes) * plan.tree_count * _FRAME_TREE)
+
+
+def require_frames(plan: Plan, steps: int) -> None:
+    """Refuse more frames than a run may have, or than one scene can hold in memory."""
+    frames, advice = frame_count(plan, steps), "choose a longer interval, or a shorter span of time"
+    if frames > MOST_FRAMES:
+        raise InputError(
+            f"{plan.where}: record.interval gives {frames:,} frames, and the limit is {MOST_FRAMES:,}; {advice}"
+        )
+    needed = frames * (int(plan.cast_sizes.max()) * _FRAME_VEHICLE + plan.tree_count * _FRAME_TREE)
+    if needed and needed > (free := free_host_bytes()):
+        raise InputError(
+            f"{plan.where}: {frames:,} frames of a scene would need {needed / 2**30:.1f} GiB of memory, "
+            f"and {free / 2**30:.1f} GiB is free; {advice}"
+        )
+
+
+def _scripted_hits(plan: Plan, sizes: Array) -> Array:
+    """How many hits the scenario and its hit log give each scene."""
+    hits = np.zeros(plan.scene_count)
+    for hit in plan.scenario.hit:
+        scenes = slice(None) if hit.scene is None else np.array(hit.scene, int)
+        hits[scenes] += sizes[scenes] if hit.vehicle is None else len(hit.vehicle)
+    if log := plan.assets.hit_log:
+        for_all = log.columns["vehicle"] < 0
+        for rows, each in ((for_all, sizes), (~for_all, 1)):
+            counts = np.bincount(log.columns["scene"][rows] + 1, minlength=plan.scene_count + 1)
+            hits += (counts[0] + counts[1:]) * each  # scene -1 is every one
+    return hits
+
+
+def _crash_hits(plan: Plan, sizes: Array) -> Array:
+    logged = np.resize([2 * len(log.crashes["time"]) for log in plan.assets.traffic] or 0, plan.scene_count)
+    scenario = plan.scenario
+    has_obstacles = plan.cast_sizes.max() > 1 or scenario.wall or scenario.tree
+    can_crash = has_obstacles and any(fleet.speed or fleet.throttle for fleet in scenario.fleet)
+    return logged + sizes * _CRASHES_PER_VEHICLE * bool(can_crash)
+
+
+def _live_shards(plan: Plan, struck: Array) -> Array | int:
+    if plan.values["world.judge_only"]:
+        return 0
+
+    def values(setting: Any) -> Any:
+        return plan.in_scenes(setting, np.arange(plan.scene_count)) if isinstance(setting, Draw) else setting
+
+    each = max(
+        sum(
+            np.max(values(pane["glass.max_shard_tiles"]) * values(pane["glass.shards_per_tile"])) for pane in kind.panes
+        )
+        for kind in plan.kinds
+    )
+    thrown, cap = (
+        struck * each * values(plan.values["shards.shard_scale"]),
+        values(plan.values["shards.max_live_shards"]),
+    )
+    return np.where(cap > 0, np.minimum(thrown, cap), thrown)
+
+
+def worst_case_bytes(plan: Plan) -> tuple[Array, Array]:
+    """Each scene's host and device memory, if every vehicle that can be struck is dented and loses all its glass."""
+    record, sizes, units = plan.scenario.record, _sizes(plan), sum(_most_units(plan))
+    hits = _scripted_hits(plan, sizes) + _crash_hits(plan, sizes)
+    struck, lattice, undented = np.minimum(hits, sizes), lattice_bytes(plan), undented_scene_bytes(plan)
+    shard_bytes = _live_shards(plan, struck) * _PER_SHARD
+    host = undented / 2 + struck * lattice * _LOST_PARTS_SHARE + shard_bytes
+    if record.history:
+        host += hits * _PAST_HIT + struck * 2 * units * _PAST_EVENT
+    if frames := frame_count(plan, plan.last_step):
+        frame = sizes * _FRAME_VEHICLE + plan.tree_count * _FRAME_TREE + shard_bytes
+        frame = frame + struck * (_FRAME_DAMAGE + units * _FRAME_UNIT)
+        recorded = slice(None) if record.scenes is None else np.array(record.scenes, int)
+        host[recorded] += (frames * frame + np.minimum(hits, frames * struck) * lattice)[recorded]
+    return host, undented / 2 + struck * lattice

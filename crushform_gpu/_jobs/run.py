@@ -1,13 +1,24 @@
 """A whole run, from a scenario to its file."""
 
+import json
+import logging
 import os
 from collections.abc import Callable
 from pathlib import Path
 
-from crushform_gpu._files import check_output
-from crushform_gpu._inputs.budget import require_memory
+from crushform_gpu._errors import InputError
+from crushform_gpu._files import check_output, claimed, remove_stale_temporaries, require_disk
+from crushform_gpu._inputs.budget import least_frame_bytes, require_frames, require_memory
 from crushform_gpu._inputs.checks import checked_plan
 from crushform_gpu._inputs.scenario import Scenario
+from crushform_gpu._jobs.checkpoints import CheckpointFolder, batch_path
+from crushform_gpu._jobs.dealing import deal, free_room, start_differs_by_scene
+from crushform_gpu._jobs.options import Options
+from crushform_gpu._jobs.stopping import StopRequest, stop_requests
+from crushform_gpu._runfile.merging import merge
+from crushform_gpu._runfile.run import open_file
+
+_log = logging.getLogger("crushform_gpu")
 
 
 def run(
@@ -16,19 +27,109 @@ def run(
     *,
     backend: str = "auto",
     force: bool = False,
+    resume: bool = False,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    batch_scenes: int | None = None,
+    checkpoint_seconds: float | None = None,
     progress: Callable[[float], None] | None = None,
 ) -> dict[str, int]:
-    """Run a scenario to its end and write the run file. Returns the counts that its summary reports."""
-    check_output(Path(output), force)
-    plan = checked_plan(scenario)
-    require_memory(plan, plan.scene_count)
-    from crushform_gpu._engine import saving
-    from crushform_gpu._engine.simulation import Simulation
+    """Run a scenario to its end and write the run file. Returns the counts that its summary reports.
 
-    simulation = Simulation(plan, None, backend)
-    for _ in simulation.advance(plan.last_step):
-        if progress:
-            progress(simulation.stage.step / plan.last_step)
-    simulation.end()
-    saving.save(simulation, Path(output))
-    return saving.counts_of(simulation)
+    Scenes run in as few batches as fit in memory, each of at most `batch_scenes`: here, on `workers` local processes,
+    or on the Dask cluster at `scheduler`. `resume` goes on from the checkpoints in `<output>.checkpoint`.
+    `progress` is called with the share done, 0 to 1.
+    """
+    if not isinstance(scenario, Scenario):
+        raise InputError(f"run takes a Scenario, not {scenario!r}; load_scenario reads one from a file")
+    path = Path(output)
+    options = Options(backend, workers, scheduler, batch_scenes, checkpoint_seconds, progress or (lambda _: None))
+    options.check()
+    check_output(path, force or resume)
+    plan = checked_plan(scenario)
+    require_frames(plan, plan.last_step)
+    if scheduler is None:
+        require_memory(plan, 1)
+    with claimed(path):
+        remove_stale_temporaries(path)
+        folder = CheckpointFolder(path, plan)
+        if _has_work_left(folder, backend, force, resume):
+            require_disk(path, least_frame_bytes(plan, plan.last_step), InputError)
+            try:
+                with stop_requests() as stop:
+                    _run_and_write(folder, options, stop)
+            except BaseException:
+                folder.remove_if_empty()
+                raise
+        folder.remove()
+        options.progress(1.0)
+        with open_file(path) as file:
+            return json.loads(file["counts"][()])
+
+
+def _has_work_left(folder: CheckpointFolder, backend: str, force: bool, resume: bool) -> bool:
+    """Refuses to lose a checkpoint or an output unasked."""
+    resumes = resume and folder.holds_work
+    if resumes:
+        force |= folder.take_over()
+    elif folder.holds_work and not force:
+        raise InputError(
+            f"{folder.path} holds an unfinished run; go on with --resume (resume=True), or discard it with --force"
+        )
+    if resume and folder.output.exists() and folder.output_is_whole(backend):
+        return False
+    check_output(folder.output, force)
+    if resume and not resumes:
+        _log.warning(f"{folder.output} has no checkpoint, so it runs from the start")
+    return True
+
+
+def _run_and_write(folder: CheckpointFolder, options: Options, stop: StopRequest) -> None:
+    if options.uses_cluster:
+        from crushform_gpu._jobs.cluster import run_on_cluster
+
+        run_on_cluster(folder, options, stop)
+    else:
+        _run_here(folder, options, stop)
+    if done := folder.batches("done"):  # a lone batch has gone straight to the output
+        merge(folder.plan, [batch_path(folder.path, scenes, "done") for scenes in done], folder.output, stop.honour)
+
+
+def _run_here(folder: CheckpointFolder, options: Options, stop: StopRequest) -> None:
+    from crushform_gpu._engine import saving
+    from crushform_gpu._jobs import batch
+    from crushform_gpu.kernels import runtime
+
+    plan, backend = folder.plan, runtime.start(options.backend)
+    folder.run_on(backend)
+    done = folder.batches("done")
+    begun = [scenes for scenes in folder.batches("checkpoint") if scenes not in done]
+    waiting = begun + deal(plan, free_room(backend), options.batch_scenes, done + begun)
+    for scenes in waiting[1:] if not folder.is_begun and start_differs_by_scene(plan) else ():
+        stop.honour()
+        batch.start(plan, scenes, backend)  # refuses overlaps; the first batch does so as it starts
+
+    def run_batch(scenes: range, scenes_done: int) -> None:
+        checkpoint = batch_path(folder.path, scenes, "checkpoint")
+        simulation = batch.start(plan, scenes, backend, checkpoint if scenes in begun else None)
+        has_ended = batch.finish(
+            simulation,
+            batch.Checkpointing(checkpoint, options.checkpoint_seconds, stop.is_made, folder.prepare),
+            lambda share: options.progress((scenes_done + share * len(scenes)) / plan.scene_count),
+        )
+        if not has_ended:
+            stop.honour()
+        elif len(scenes) == plan.scene_count:
+            saving.save(simulation, folder.output)
+        else:
+            folder.prepare()
+            batch.keep(simulation, batch_path(folder.path, scenes, "done"))
+            checkpoint.unlink(missing_ok=True)
+
+    scenes_done = sum(map(len, done))
+    for scenes in waiting:
+        run_batch(scenes, scenes_done)
+        scenes_done += len(scenes)
+        options.progress(scenes_done / plan.scene_count)
+        if len(scenes) < plan.scene_count:
+            stop.honour()

@@ -6,15 +6,18 @@ import h5py
 import numpy as np
 
 from crushform_gpu._arrays import Array, Columns, concatenate, row_count
+from crushform_gpu._runfile.writing import stop_if_failed
 from crushform_gpu._tables.columns import TABLES
 
 FORMAT_VERSION = 1
 _CHUNK_BYTES = 1 << 20
+_ROWS_A_SLICE = 1 << 18
 _NO_WORD = "none"  # HDF5 has no empty name
 
 
 def append(group: h5py.Group, name: str, values: Array, units: str = "", compress: bool = False) -> None:
     """Add rows to a dataset, making it at the first. The first rows set its chunks, so a small run stays small."""
+    stop_if_failed()
     if name in group and (len(group[name]) or not len(values)):
         dataset = group[name]
         dataset.resize(len(dataset) + len(values), axis=0)
@@ -41,7 +44,7 @@ def append_table(
     compress: bool = False,
 ) -> None:
     """Rows of one of the tables, with its units, and its coded columns as enums."""
-    for block in _gathered(blocks):
+    for block in gathered(blocks):
         for name, values in block.items():
             column = TABLES[table].get(name)
             if column is not None and column.words:
@@ -56,12 +59,12 @@ def _unused(word: str, words: tuple[str, ...]) -> str:
     return _unused(f"_{word}", words) if word in words else word
 
 
-def _gathered(blocks: Iterable[Columns]) -> Iterable[Columns]:
+def gathered(blocks: Iterable[Columns]) -> Iterable[Columns]:
     """Small blocks joined, since each write to a dataset has a fixed cost."""
     waiting: list[Columns] = []
     count = 0
     for block in blocks:
-        if count + row_count(block) > 1 << 18 and count:
+        if count + row_count(block) > _ROWS_A_SLICE and count:
             yield concatenate(waiting)
             waiting, count = [], 0
         if row_count(block) or not waiting:
@@ -74,10 +77,22 @@ def _gathered(blocks: Iterable[Columns]) -> Iterable[Columns]:
 def write_arrays(group: h5py.Group, arrays: Iterable[tuple[str, Array]]) -> None:
     """Arrays of any shape under their paths, compressed, since fleets are mostly alike. Text is UTF-8."""
     for path, values in arrays:
+        stop_if_failed()
         if values.dtype == object:
             values = np.char.encode(values.astype(str), "utf-8").astype(bytes)
         options = {"compression": "gzip", "compression_opts": 1, "shuffle": True} if values.size > 256 else {}
         group.create_dataset(path, data=values, **options)
+
+
+def rows_of_scenes(group: h5py.Group, scenes: Array) -> Columns:
+    """The rows of a table that belong to these scenes, read a slice at a time."""
+    blocks = [{name: dataset[:0] for name, dataset in group.items()}]
+    for first in range(0, len(group["scene"]), _ROWS_A_SLICE):
+        found = np.flatnonzero(np.isin(group["scene"][first : first + _ROWS_A_SLICE], scenes))
+        if len(found):
+            rows = slice(first + int(found[0]), first + int(found[-1]) + 1)
+            blocks.append({name: dataset[rows][found - found[0]] for name, dataset in group.items()})
+    return concatenate(blocks)
 
 
 def read_arrays(group: h5py.Group) -> Columns:

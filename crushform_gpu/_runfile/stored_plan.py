@@ -1,11 +1,16 @@
 """The plan inside a run file: the scenario and everything that it names, so that the file stands alone."""
 
+import hashlib
+import io
 import json
+from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
 
+from crushform_gpu._arrays import Array
 from crushform_gpu._inputs.assets import Assets
 from crushform_gpu._inputs.draws import Draw
 from crushform_gpu._inputs.plan import Plan
@@ -69,6 +74,43 @@ def write_plan(file: h5py.File, plan: Plan) -> None:
         joined = ((name, np.concatenate([block[name] for block in blocks])) for name in blocks[0])
         write_arrays(inputs.create_group(f"traffic/{table}"), joined)
     inputs["index"] = json.dumps(index)
+
+
+def read_plan(file: h5py.File) -> Plan:
+    return Plan(read_scenario(file), read_assets(file))
+
+
+def fingerprint(plan: Plan) -> dict[str, str]:
+    """A digest of each sort of input, the same for a plan and for its stored copy. Logs count by content, not place."""
+    assets = plan.assets
+    scenario = plan.scenario.model_dump(exclude={"source", "hits", "traffic"})
+    with h5py.File(io.BytesIO(), "w") as file:
+        for number, model in enumerate(
+            [*assets.models.values(), *(Model("prop", 0, m) for m in assets.props.values())]
+        ):
+            write_model(file.create_group(str(number)), model)
+        paths: list[str] = []
+        file.visit(paths.append)
+        models = _digest([], (np.atleast_1d(file[path][()]) for path in paths if isinstance(file[path], h5py.Dataset)))
+    tables = [getattr(scene, table) for scene in assets.traffic for table in _TRAFFIC_TABLES]
+    words: list[Any] = []
+    if log := assets.hit_log:
+        tables, words = [*tables, log.columns], [log.targets, log.kinds, Path(log.source).name]
+    return {
+        "scenario": _digest(scenario),
+        "settings": _digest(resolved_settings(plan)),
+        "models": models,
+        "logs": _digest(words, (table[name] for table in tables for name in sorted(table))),
+    }
+
+
+def _digest(facts: Any, arrays: Iterable[Array] = ()) -> str:
+    digest = hashlib.sha256(json.dumps(facts, default=_as_json, sort_keys=True).encode())
+    for values in arrays:
+        digest.update(str(values.shape).encode())
+        for block in (values[first : first + (1 << 20)] for first in range(0, len(values), 1 << 20)):
+            digest.update(repr(list(map(str, block))).encode() if block.dtype.kind in "OU" else block.tobytes())
+    return digest.hexdigest()
 
 
 def read_scenario(file: h5py.File) -> Scenario:

@@ -1,0 +1,118 @@
+"""The folder beside a run's output that keeps its finished batches and checkpoints until the run is whole."""
+
+import json
+import logging
+import re
+import shutil
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+
+from crushform_gpu._errors import CrushformError, InputError
+from crushform_gpu._files import replacing, unwritable
+from crushform_gpu._inputs.plan import Plan
+from crushform_gpu._runfile.run import open_file
+from crushform_gpu._runfile.stored_plan import fingerprint, read_plan
+
+STOP_MARKER = "stop"  # a file that tells local workers to checkpoint and stop
+_KEPT = re.compile(r"scenes-(\d+)-(\d+)\.(done|checkpoint)\.h5")
+_OURS = re.compile(rf"{_KEPT.pattern}|inputs\.json|{STOP_MARKER}|merging-\d+\.h5|\..*\.partial\.(h5|json)")
+_log = logging.getLogger("crushform_gpu")
+
+
+def batch_path(folder: Path, batch: range, state: str) -> Path:
+    """`state` is "done" or "checkpoint"."""
+    return folder / f"scenes-{batch.start}-{batch.stop - 1}.{state}.h5"
+
+
+class CheckpointFolder:
+    """It is made only when there is something to keep. File names tell all but the inputs, so no index can go stale."""
+
+    def __init__(self, output: Path, plan: Plan) -> None:
+        self.output, self.plan = output, plan
+        self.path = output.with_name(f"{output.name}.checkpoint")
+        self.backend = ""
+        self._manifest = self.path / "inputs.json"
+        self.is_begun = False  # what it holds belongs to this run
+        if self.path.exists() and not (self.path.is_dir() and all(_OURS.fullmatch(name) for name in self._names())):
+            raise InputError(f"{self.path} is where this run keeps checkpoints, but holds something else; move it away")
+
+    def _names(self) -> list[str]:
+        return [entry.name for entry in self.path.iterdir()] if self.path.is_dir() else []
+
+    @property
+    def holds_work(self) -> bool:
+        return self._manifest.exists() and any(_KEPT.fullmatch(name) for name in self._names())
+
+    def batches(self, state: str) -> list[range]:
+        """This run's batches that are "done", or have a "checkpoint", in order."""
+        matches = map(_KEPT.fullmatch, self._names() if self.is_begun else ())
+        found = [range(int(match[1]), int(match[2]) + 1) for match in matches if match and match[3] == state]
+        return sorted(found, key=lambda batch: batch.start)
+
+    @cached_property
+    def _inputs(self) -> dict[str, str]:
+        return fingerprint(self.plan) | {"release of crushform-gpu": version("crushform-gpu")}
+
+    def _output_stamp(self) -> list[int] | None:
+        return [self.output.stat().st_size, self.output.stat().st_mtime_ns] if self.output.exists() else None
+
+    def take_over(self) -> bool:
+        """Go on with the work in the folder. Returns whether the run that left it had leave to replace the output."""
+        try:
+            manifest = json.loads(self._manifest.read_text())
+            changed = [name for name, digest in self._inputs.items() if manifest["inputs"].get(name) != digest]
+            self.backend, replaces = manifest["backend"], manifest["replaces"]
+        except (OSError, ValueError, KeyError, TypeError):
+            raise InputError(f"{self._manifest} is damaged; start afresh with --force and no --resume") from None
+        if changed:
+            raise self._refusal(f"the inputs have changed since its checkpoint ({', '.join(changed)})")
+        self.is_begun = True
+        for name in self._names():
+            if name != self._manifest.name and not _KEPT.fullmatch(name):
+                (self.path / name).unlink()
+        return bool(replaces == self._output_stamp())
+
+    def run_on(self, backend: str) -> None:
+        if self.backend not in ("", backend):
+            raise self._refusal(f"its checkpoint is from the backend {self.backend}, and this run is on {backend}")
+        self.backend = backend
+
+    def _refusal(self, reason: str) -> InputError:
+        return InputError(f"cannot resume {self.output}: {reason}; to start afresh use --force and no --resume")
+
+    def output_is_whole(self, backend: str) -> bool:
+        """Whether the output already is the finished run of these inputs."""
+        try:
+            with open_file(self.output) as file:
+                is_like = backend in ("auto", file.attrs["backend"]) and "state" not in file
+                is_like &= file.attrs["version"] == version("crushform-gpu") and "follows_from" not in file.attrs
+                return bool(is_like and fingerprint(read_plan(file)).items() <= self._inputs.items())
+        except (CrushformError, KeyError):
+            return False
+
+    def prepare(self) -> None:
+        """Before the first file is put in it."""
+        if self.is_begun:
+            return
+        self.remove()
+        try:
+            self.path.mkdir()
+        except OSError as error:
+            raise unwritable(self.path, error) from None
+        manifest = {"inputs": self._inputs, "backend": self.backend, "replaces": self._output_stamp()}
+        with replacing(self._manifest, durable=True) as temporary:
+            temporary.write_text(json.dumps(manifest, indent=1))
+        self.is_begun = True
+
+    def remove(self) -> None:
+        if self.holds_work and not self.is_begun:
+            _log.warning(f"{self.path}: --force without --resume discards this checkpoint of an earlier run")
+        if self.path.is_dir():
+            self._manifest.unlink(missing_ok=True)  # first, so that a removal cut short leaves nothing to trust
+            shutil.rmtree(self.path, ignore_errors=True)
+        self.is_begun = False
+
+    def remove_if_empty(self) -> None:
+        if not self.holds_work:
+            self.remove()

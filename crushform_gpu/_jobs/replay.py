@@ -1,0 +1,140 @@
+"""Followers: chosen scenes played again from a run file alone, with shards and frames."""
+
+import json
+import math
+import numbers
+import os
+from collections.abc import Callable
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from numpy.typing import ArrayLike
+
+from crushform_gpu._arrays import Array, Columns, row_count, take
+from crushform_gpu._errors import CrushformError, InputError
+from crushform_gpu._files import check_output, claimed, require_disk
+from crushform_gpu._inputs.budget import least_frame_bytes, require_frames, require_memory
+from crushform_gpu._inputs.cast import Cast
+from crushform_gpu._inputs.plan import Plan
+from crushform_gpu._inputs.scenario import Record
+from crushform_gpu._runfile.datasets import rows_of_scenes
+from crushform_gpu._runfile.run import open_file
+from crushform_gpu._runfile.stored_plan import read_plan
+from crushform_gpu._tables.words import Event
+
+_USUAL_INTERVAL = 0.05  # [s]
+_MOST_USUAL_FRAMES = 2000  # past it, the interval is a whole multiple of the usual one
+_MEASURED = ("value", "intensity")  # of an event; another device rounds them differently
+
+
+def replay(
+    run: str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    *,
+    scene: ArrayLike,
+    from_time: float = 0.0,
+    interval: float | None = None,
+    backend: str = "auto",
+    force: bool = False,
+    progress: Callable[[float], None] | None = None,
+) -> dict[str, int]:
+    """Play scenes of a run file again, with shards, and with frames every `interval` s from `from_time` on.
+
+    Fails, and writes nothing, unless they reach the recorded events. Returns the counts that its summary reports.
+    """
+    source, path = Path(run), Path(output)
+    if source.exists() and path.exists() and source.samefile(path):
+        raise InputError(f"{path} is the run to replay; choose another name for the output")
+    check_output(path, force)
+    with open_file(source) as file:
+        facts, judge = dict(file.attrs), read_plan(file)
+        _require_replayable(source, judge, facts)
+        scenes = _chosen_scenes(file, judge, scene)
+        first_step, last_step = _steps(judge, from_time, facts["time"])
+        plan = _follower_plan(judge, scenes, interval, last_step - first_step)
+        require_frames(plan, last_step - first_step)
+        require_memory(plan, len(scenes))
+        require_disk(path, least_frame_bytes(plan, last_step - first_step), InputError)
+        recorded = rows_of_scenes(file["events"], scenes)
+        journal = {name: rows_of_scenes(group, scenes) for name, group in file.get("journal", {}).items()}
+        hit_kinds = tuple(json.loads(file["words"][()])["hit_kind"])
+        has_ended = bool(facts.get("has_ended", "state" not in file))  # a saved World stops short of its present step
+
+    from crushform_gpu._engine import saving
+    from crushform_gpu._jobs.follower import Follower
+    from crushform_gpu.kernels import runtime
+
+    with claimed(path):
+        follower = Follower(plan, scenes, _start(backend, facts["backend"]), first_step, hit_kinds)
+        follower.play(journal, last_step, progress or (lambda _: None))
+        if has_ended:
+            follower.simulation.end()
+        here = {"backend": runtime.started.backend, "device": runtime.started.device}
+        _verify(source, recorded, follower.events(), facts, here | {"version": version("crushform-gpu")})
+        follower.forget_the_past()
+        attributes = {"follows_from": round(first_step * plan.step_seconds, 9), "has_ended": has_ended}
+        saving.save(follower.simulation, path, attributes=attributes)
+    return saving.counts_of(follower.simulation)
+
+
+def _require_replayable(source: Path, judge: Plan, facts: dict[str, Any]) -> None:
+    if not judge.scenario.record.history:
+        raise InputError(f"{source} was recorded with history = false, so it has no inputs or events to replay")
+    if facts.get("follows_from"):
+        raise InputError(f"{source} is a follower with no events before {facts['follows_from']:g} s; replay its source")
+
+
+def _chosen_scenes(file: h5py.File, judge: Plan, scene: ArrayLike) -> Array:
+    held = Cast(judge, file["final/scenes/scene"][()])
+    if not np.size(scene):
+        raise InputError("name at least one scene to replay")
+    return held.scenes[np.unique(held.local(scene))]
+
+
+def _steps(judge: Plan, from_time: float, end: float) -> tuple[int, int]:
+    if not (isinstance(from_time, numbers.Real) and 0 <= from_time <= end + judge.step_seconds / 2):
+        raise InputError(f"--from {from_time}: the run goes from 0 to {end:g} s")
+    last_step = round(end / judge.step_seconds)
+    return min(int(judge.step_of(from_time)), last_step), last_step
+
+
+def _follower_plan(judge: Plan, scenes: Array, interval: float | None, steps: int) -> Plan:
+    if interval is None:
+        usual = _USUAL_INTERVAL * max(1, math.ceil(steps * judge.step_seconds / _USUAL_INTERVAL / _MOST_USUAL_FRAMES))
+        interval = judge.scenario.record.interval or usual
+    if not (isinstance(interval, numbers.Real) and 0 < interval < math.inf):
+        raise InputError(f"--interval takes seconds above 0, not {interval!r}")
+    overrides = dict(judge.scenario.overrides)
+    overrides.pop("world.judge_only", None)  # so that ours is the last word
+    record = Record(interval=float(interval), scenes=scenes.tolist())
+    return Plan(judge.scenario.replace(record=record, overrides=overrides | {"world.judge_only": False}), judge.assets)
+
+
+def _start(backend: str, recorded: str) -> str:
+    """`auto` prefers the judge's backend, on which the follower has the same bits."""
+    from crushform_gpu.kernels import devices, runtime
+
+    is_here = recorded == "cpu" or recorded in devices.real_gpu_backends()
+    return runtime.start(recorded if backend == "auto" and is_here and not runtime.started.backend else backend)
+
+
+def _verify(source: Path, recorded: Columns, played: Columns, there: dict[str, Any], here: dict[str, str]) -> None:
+    recorded, played = (take(rows, rows["kind"] != Event.SHARD_IMPACT) for rows in (recorded, played))
+    differences = [f"the {key} {there[key]}, not {value}" for key, value in here.items() if there[key] != value]
+    count = min(row_count(recorded), row_count(played))
+    agrees = np.ones(count, bool)
+    for name in played:
+        ours, theirs = played[name][:count], recorded[name][:count]
+        agrees &= np.isclose(ours, theirs, 1e-2, 1e-2) if differences and name in _MEASURED else ours == theirs
+    if agrees.all() and row_count(recorded) == row_count(played):
+        return
+    row = count if agrees.all() else int(agrees.argmin())
+    rows = min((own for own in (recorded, played) if row < row_count(own)), key=lambda own: own["time"][row])
+    cause = f"it was recorded with {' and '.join(differences)}" if differences else "the file may have been changed"
+    raise CrushformError(
+        f"{source}: the replay does not reach the recorded events; they part at {Event.words()[rows['kind'][row]]} "
+        f"in scene {rows['scene'][row]} at {rows['time'][row]:g} s ({cause}); nothing was written"
+    )

@@ -1,0 +1,114 @@
+"""The files of a run's batches joined, a slice at a time, into the datasets that a single batch would have given."""
+
+import json
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from crushform_gpu._arrays import Array, ranges
+from crushform_gpu._files import require_disk
+from crushform_gpu._inputs.plan import Plan
+from crushform_gpu._runfile.datasets import append
+from crushform_gpu._runfile.stored_plan import write_plan
+from crushform_gpu._runfile.writing import writing
+from crushform_gpu._tables.words import Event
+
+SLICE_BYTES = 1 << 24
+MOST_OPEN_FILES = 100
+_FIRST_COUNTS = ("scenes", "vehicles", "vehicles_dented", *Event.words())  # the others follow by name
+
+# The rows to read from each source, and the order in which to write them once joined.
+Slice = tuple[dict[int, slice], Array | slice]
+
+
+def merge(plan: Plan, batches: Sequence[Path], output: Path, between_slices: Callable[[], None]) -> None:
+    """`batches` hold ascending runs of scenes. They are only read, so a merge that is cut short loses nothing."""
+    require_disk(output, sum(max(0, path.stat().st_size - SLICE_BYTES) for path in batches))  # less their overheads
+    interim: list[Path] = []
+    try:
+        while len(batches) > MOST_OPEN_FILES:
+            groups = [batches[first : first + MOST_OPEN_FILES] for first in range(0, len(batches), MOST_OPEN_FILES)]
+            for group in groups:
+                interim.append(group[0].with_name(f"merging-{len(interim)}.h5"))
+                with writing(interim[-1]) as file:
+                    _merge_into(file, group, between_slices)
+            batches = interim[-len(groups) :]
+        with writing(output) as file:
+            write_plan(file, plan)
+            _merge_into(file, batches, between_slices)
+            file.attrs["complete"] = True
+    finally:
+        for path in interim:
+            path.unlink(missing_ok=True)
+
+
+def _merge_into(file: h5py.File, paths: Sequence[Path], between_slices: Callable[[], None]) -> None:
+    with ExitStack() as stack:
+        sources = [stack.enter_context(h5py.File(path, "r", rdcc_nbytes=0)) for path in paths]
+        file.attrs.update(sources[0].attrs)
+        counts: Counter[str] = Counter()
+        for source in sources:
+            counts.update(json.loads(source["counts"][()]))
+        file["words"] = sources[0]["words"][()].decode()
+        file["counts"] = json.dumps({name: counts[name] for name in (*_FIRST_COUNTS, *sorted(counts))})
+        frames = file.create_group("frames")
+        append(frames, "time", max((source["frames/time"][()] for source in sources), key=len), "s")
+        append(frames, "scenes", np.concatenate([source["frames/scenes"][()] for source in sources]))
+        for path in sorted({path for source in sources for path in _group_paths(source)} - {"frames"}):
+            groups = [source[path] for source in sources if path in source]
+            _merge_table(file.require_group(path), groups, between_slices)
+
+
+def _group_paths(group: h5py.Group) -> Iterator[str]:
+    for name in group:
+        if group.get(name, getclass=True) is h5py.Group:
+            yield group[name].name.lstrip("/")
+            yield from _group_paths(group[name])
+
+
+def _merge_table(target: h5py.Group, groups: list[h5py.Group], between_slices: Callable[[], None]) -> None:
+    tables = [dict(group) for group in groups if "scene" in group]
+    if not tables:
+        return
+    columns = tables[0]
+    most_rows = max(1, SLICE_BYTES // max(c.dtype.itemsize * math.prod(c.shape[1:]) for c in columns.values()))
+    for rows, order in _slices(tables, most_rows):
+        between_slices()
+        for name, column in columns.items():
+            values = np.concatenate([tables[source][name][own] for source, own in rows.items()])[order]
+            append(target, name, values.view(column.dtype), column.attrs["units"], column.compression is not None)
+
+
+def _slices(tables: list[dict[str, h5py.Dataset]], most_rows: int) -> Iterator[Slice]:
+    """Tables with a time interleave by it, and the others follow each other. Either way scenes stay in order."""
+    pieces = [piece for source, table in enumerate(tables) for piece in _pieces(source, table, most_rows)]
+    if not pieces:
+        yield {0: slice(0, 0)}, slice(None)
+        return
+    time, source, first, count = (np.concatenate(column) for column in zip(*pieces, strict=True))
+    order = np.argsort(time, kind="stable")
+    edges = np.flatnonzero(np.diff((np.cumsum(count[order]) - 1) // most_rows)) + 1
+    for chosen in np.split(order, edges):
+        as_read = np.sort(chosen)  # each source's pieces here are consecutive rows
+        rows = {}
+        for own in np.split(as_read, np.flatnonzero(np.diff(source[as_read])) + 1):
+            rows[int(source[own[0]])] = slice(int(first[own[0]]), int(first[own[-1]] + count[own[-1]]))
+        starts = np.cumsum(count[as_read]) - count[as_read]
+        is_in_order = np.array_equal(chosen, as_read)
+        yield rows, slice(None) if is_in_order else ranges(starts[np.searchsorted(as_read, chosen)], count[chosen])
+
+
+def _pieces(source: int, table: dict[str, h5py.Dataset], most_rows: int) -> Iterator[tuple[Array, ...]]:
+    """The time, source, first row and row count of each run of rows that share a time."""
+    length = len(table["scene"])
+    for first in range(0, length, most_rows):
+        if "time" in table:
+            times, counts = np.unique(table["time"][first : first + most_rows], return_counts=True)
+        else:
+            times, counts = np.zeros(1), np.array([min(most_rows, length - first)])
+        yield times, np.full(len(times), source), first + np.cumsum(counts) - counts, counts

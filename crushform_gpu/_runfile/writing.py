@@ -1,0 +1,59 @@
+"""Writing an HDF5 file atomically, on a disk that may fill up."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any
+
+import h5py
+
+from crushform_gpu._files import remove_stale_temporaries, replacing
+
+
+class _Sink(io.FileIO):
+    """Keeps a failed write from HDF5, which can then neither close its file nor exit without crashing."""
+
+    failure: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        whole = rest = memoryview(data).cast("B")
+        try:
+            while rest and not self.failure:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self.failure = OSError(error.errno, error.strerror)  # its traceback would keep HDF5's buffer
+        return len(whole)
+
+    def truncate(self, size: int | None = None) -> int:
+        try:
+            if not self.failure:
+                super().truncate(size)
+        except OSError as error:
+            self.failure = OSError(error.errno, error.strerror)
+        return size or 0
+
+
+_sink: ContextVar[_Sink | None] = ContextVar("sink", default=None)
+
+
+def stop_if_failed() -> None:
+    """Between writes: raise the failure that the file being written has met, if any."""
+    if (sink := _sink.get()) and sink.failure:
+        raise sink.failure
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[h5py.File]:
+    """A new file that takes the place of `path` once it is whole and on the disk."""
+    remove_stale_temporaries(path)
+    with replacing(path, durable=True) as temporary, _Sink(temporary, "w+") as sink:
+        token = _sink.set(sink)
+        try:
+            with h5py.File(sink, "w") as file:
+                yield file
+        finally:
+            _sink.reset(token)
+            if sink.failure:  # whatever else went wrong followed from it
+                raise sink.failure
