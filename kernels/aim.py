@@ -7,6 +7,7 @@ from crushform_gpu.kernels.algebra import (
     about,
     across,
     cross,
+    dot,
     heading_of,
     read,
     read_down,
@@ -35,6 +36,7 @@ from crushform_gpu.kernels.runtime import Floats2, Floats3, Int, Ints2, Ints3, K
 
 # A target is a run of rows of three corners and a normal: its middle, as a triangle of no size, then the drawn ones.
 TARGET_ROWS = 1 + TARGET_TRIANGLES
+_UNIT_SLACK = 2e-6  # a direction this near unit length is kept to the bit, so that recorded hits run again exactly
 _SIDE_TRADE_CM = 50.0  # facing a side squarely counts as much as being this much nearer to it
 
 
@@ -103,12 +105,13 @@ def aim_hits(
                 )
                 if angle != 0 and state != PartState.GONE.value:
                     point, direction = pin + about(point - pin, axis, angle), about(direction, axis, angle)
-        direction = unit(direction)
+        if ti.abs(dot(direction, direction) - 1) > _UNIT_SLACK:
+            direction = unit(direction)
         if spread > 0:  # uniform over the cone's solid angle
             cosine = 1 - draw(key, 3) * (1 - ti.cos(spread * (math.pi / 180)))
             level, turn = across(direction), heading_of(draw(key, 4) * (2 * math.pi))
             aside = level * turn[0] + cross(direction, level) * turn[1]
-            direction = direction * cosine + aside * ti.sqrt(ti.max(1 - cosine * cosine, 0))
+            direction = unit(direction * cosine + aside * ti.sqrt(ti.max(1 - cosine * cosine, 0)))
 
         cells = in_cells(definitions, definition, point / scale)
         beyond = ti.max(-cells, cells - read(3, definitions, definition, Definition.resolution) + 1)

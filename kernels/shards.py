@@ -1,6 +1,7 @@
 """Shards: thrown from a broken pane's true surface, and the impacts that the pane will report."""
 
 import math
+from typing import Any
 
 from crushform_gpu.kernels.algebra import (
     about,
@@ -75,19 +76,15 @@ class BurstCode(Row):
 
 
 @func
-def _next_tile(tiles: Shared, first: Int, count: Int, hit: Vector, last: Int) -> Int:
-    """The nearest tile after `last`, in order of distance from the hit and then of number."""
-    last_distance = -1.0
-    if last >= 0:
-        away = read(2, tiles, last, 0) - hit
-        last_distance = ti.floor(dot(away, away))  # whole numbers compare alike wherever they are computed
+def _next_tile(tiles: Shared, first: Int, count: Int, hit: Vector, last: Int, last_distance: Float) -> Any:
+    """The nearest tile after `last`, in order of distance from the hit and then of number; and that distance."""
     nearest, nearest_distance = first, 1e30
     for tile in range(first, first + count):
         away = read(2, tiles, tile, 0) - hit
-        distance = ti.floor(dot(away, away))
+        distance = ti.floor(dot(away, away) + 0.37)  # mirrored tiles tie on every backend, even at whole numbers
         if distance < nearest_distance and (distance > last_distance or (distance == last_distance and tile > last)):
             nearest, nearest_distance = tile, distance
-    return nearest
+    return nearest, nearest_distance
 
 
 @Kernel
@@ -116,9 +113,11 @@ def spawn_shards(
         _, angle, pin, axis = swing_of(parts, mounts, part_slots, body, kind, whole(panes, d, pane, Pane.part), scale)
         hit = on_rectangle(panes, d, pane, read(3, bursts, n, Burst.point))
         extent, heading = read(2, panes, d, pane, Pane.extent), read(2, bursts, n, Burst.heading)
-        used, tile = codes[n, BurstCode.tiles_used], -1
+        used, tile, distance = codes[n, BurstCode.tiles_used], -1, -1.0
         for rank in range(used):
-            tile = _next_tile(tiles, codes[n, BurstCode.first_tile], codes[n, BurstCode.tile_count], hit, tile)
+            tile, distance = _next_tile(
+                tiles, codes[n, BurstCode.first_tile], codes[n, BurstCode.tile_count], hit, tile, distance
+            )
             tile_key = mix(key_of(codes[n, BurstCode.key]), rank)
             tile_turn = draw(tile_key, 0) * (2 * math.pi)
             turn, middle = heading_of(tile_turn), read(2, tiles, tile, 0)

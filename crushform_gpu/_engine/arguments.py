@@ -1,9 +1,10 @@
 """The Python API's keyword arguments: broadcast together, checked, and turned into rows of bodies."""
 
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+import pandas as pd
 
 from crushform_gpu._arrays import Array, Columns, take
 from crushform_gpu._errors import InputError
@@ -11,28 +12,53 @@ from crushform_gpu._inputs.cast import Cast
 
 
 class Arguments:
-    """`scene=None` and `vehicle=None` mean every one, each along an axis of its own; see docs/python.md."""
+    """A `scene` that is left out is every one, along the first axis; a `vehicle`, along the last (docs/python.md)."""
 
-    def __init__(self, cast: Cast, scene: ArrayLike | None, vehicle: ArrayLike | None, **given: Any) -> None:
-        self._given = {name: np.asarray(value) for name, value in given.items() if value is not None}
+    def __init__(self, cast: Cast, keywords: Mapping[str, Any], required: tuple[str, ...] = ()) -> None:
+        self._given = {name: as_array(name, value) for name, value in keywords.items() if value is not None}
+        if missing := [name for name in required if name not in self._given]:
+            raise InputError(f"{missing[0]} needs a value, not None")
+        scene, vehicle = self._given.pop("scene", None), self._given.pop("vehicle", None)
         bodies = cast.select(scene, vehicle)
         shapes = {"scene and vehicle": bodies.shape} | {name: value.shape for name, value in self._given.items()}
-        if vehicle is None and cast.sizes.max() > 1:
-            self._follow_scenes(bodies.shape)
-        elif vehicle is None and bodies.ndim and any(shape == (*bodies.shape, 1) for shape in shapes.values()):
-            bodies = bodies[..., None]  # (scenes, 1) is how `array` gives one vehicle a scene
+        has_vehicle_axis = vehicle is None and cast.sizes.max() > 1
+        if scene is None and len(cast.scenes) > 1:
+            bodies = self._put_scenes_first(bodies, vehicle)
+        elif vehicle is None and scene is not None and scene.ndim:
+            bodies = self._put_vehicles_last(bodies, scene.shape)
         try:
             self.shape = np.broadcast_shapes(bodies.shape, *(value.shape for value in self._given.values()))
         except ValueError:
-            listed = ", ".join(f"{name} {shape}" for name, shape in shapes.items() if shape)
-            raise InputError(f"these do not broadcast together: {listed}") from None
+            raise InputError(f"these do not broadcast together: {_listed(shapes)}") from None
+        if has_vehicle_axis and scene is not None and scene.ndim and self.shape != bodies.shape:
+            raise InputError(f"it is unclear which axis is the vehicles' in {_listed(shapes)}; give vehicle as well")
         self.bodies = np.broadcast_to(bodies, self.shape).astype(np.int32).ravel()
 
-    def _follow_scenes(self, shape: tuple[int, ...]) -> None:
-        """With no vehicle named, a value shaped like the scenes is for all of each scene's vehicles."""
+    def _put_scenes_first(self, bodies: Array, vehicle: Array | None) -> Array:
+        """One value for each scene goes along the first axis, unless it goes with an array of vehicles."""
+        count, arrays = len(bodies), [bodies, *self._given.values()]
+        ndim = max(array.ndim for array in arrays)
+        if ndim == 1:
+            return bodies
+        fits_last_axis = any(array.ndim > 1 and array.shape[-1] == count for array in arrays)
         for name, value in self._given.items():
-            if value.ndim and value.shape == shape[:-1]:
-                self._given[name] = value[..., None]
+            if value.shape == (count,) and not fits_last_axis:
+                self._given[name] = value.reshape(count, *[1] * (ndim - 1))
+            elif value.shape == (count,) and (vehicle is None or vehicle.shape[-1:] != (count,)):
+                raise InputError(
+                    f"{name} has {count} values, which could be one for each scene or go along the last axis; "
+                    f"give it the shape ({count}, 1) or (1, {count})"
+                )
+        return bodies.reshape(count, *[1] * (ndim - bodies.ndim), *bodies.shape[1:])
+
+    def _put_vehicles_last(self, bodies: Array, scenes: tuple[int, ...]) -> Array:
+        """A value shaped like `scene` is for all of that scene's vehicles."""
+        if bodies.shape == scenes:  # one vehicle a scene, which `array` still gives an axis
+            if not any(value.shape == (*scenes, 1) for value in self._given.values()):
+                return bodies
+            bodies = bodies[..., None]
+        self._given |= {name: value[..., None] for name, value in self._given.items() if value.shape == scenes}
+        return bodies
 
     def has(self, *names: str) -> bool:
         """Whether these were given. They go together, so only some of them is an error."""
@@ -74,17 +100,17 @@ class Arguments:
     def vector(self, *names: str, **limits: Any) -> Array:
         return np.stack([self.number(name, **limits) for name in names], axis=1)
 
-    def coded(self, name: str, code_of: Any) -> Array:
+    def coded(self, name: str, code_of: Callable[[str], int]) -> Array:
         """A text argument, with each distinct word turned into a number."""
         values = self._given[name]
-        if values.size and not all(isinstance(word, str) for word in values.ravel()[:1].tolist()):
-            raise InputError(f"{name} takes text, not {values.ravel()[0]!r}")
-        if values.size == 1:
-            return self.flat(np.array(code_of(values.item()), np.int16))
-        import pandas as pd
-
-        which, words = pd.factorize(values.ravel(), use_na_sentinel=False)
-        return self.flat(np.array([code_of(str(word)) for word in words], np.int16)[which].reshape(values.shape))
+        which, words = np.zeros(1, int), values.ravel()
+        if values.size != 1 and values.dtype.kind in "UTO":
+            which, words = pd.factorize(words, use_na_sentinel=False)
+        for word in words.tolist():
+            if not isinstance(word, str):
+                raise InputError(f"{name} takes text, not {word!r}")
+        codes = np.array([code_of(word) for word in words.tolist()], np.int16)
+        return self.flat(codes[which[: values.size]].reshape(values.shape))
 
     def rows(self, columns: Columns) -> Columns:
         """With their bodies, less the places that ragged scenes leave empty."""
@@ -97,6 +123,17 @@ class Arguments:
             values, known = np.zeros((len(self.bodies), *values.shape[1:]), values.dtype), values
             values[self.bodies >= 0] = known
         return values.reshape((*self.shape, *values.shape[1:]))
+
+
+def as_array(name: str, value: Any) -> Array:
+    try:
+        return np.asarray(value)
+    except ValueError:
+        raise InputError(f"{name} has rows of different lengths") from None
+
+
+def _listed(shapes: Mapping[str, tuple[int, ...]]) -> str:
+    return ", ".join(f"{name} {shape}" for name, shape in shapes.items() if shape)
 
 
 def last_of_each(rows: Columns) -> Columns:

@@ -14,13 +14,14 @@ _MOST_RAW_HITS = 1 << 20  # then they are turned into rows, which are smaller
 
 
 class HitHistory(Stateful):
-    STATE = ("ledger",)
+    STATE = ("ledger", "last_felt")
 
     def __init__(self, stage: Stage) -> None:
         self._stage = stage
         self._raw: list[tuple[float, Array, Array, Columns]] = []
         self._raw_count = 0
         self.ledger = Ledger()
+        self.last_felt: Columns = {}  # body, delta_v of the hits that the last call of `World.step` covered
 
     def add(self, floats: Array, codes: Array, contact: Columns) -> None:
         if not (self._stage.plan.scenario.record.history and floats.size):

@@ -17,7 +17,7 @@ from crushform_gpu._inputs.text import snake_case
 from crushform_gpu.kernels.boxes import query_boxes
 
 _BODY_POINT, _WORLD_POINT, _DIRECTION = ("x_cm", "y_cm", "z_cm"), ("x_m", "y_m", "z_m"), ("dx", "dy", "dz")
-_MOST_KINDS = 1000
+_MOST_KINDS, _LONGEST_KIND = 256, 64  # so that the names fit in an HDF5 enum
 
 
 class BoxDamage(NamedTuple):
@@ -33,7 +33,7 @@ class BoxDamage(NamedTuple):
 def body_point(stage: Stage, given: Arguments) -> tuple[Array, Array | None]:
     """[cm] the point in body space; and each body's heading, if it was given in world space."""
     if given.has(*_BODY_POINT) == given.has(*_WORLD_POINT):
-        raise InputError("give either a target, or x_cm, y_cm, z_cm on the body, or x_m, y_m, z_m in the world")
+        raise InputError("give one place: x_cm, y_cm, z_cm on the body, x_m, y_m, z_m in the world, or a hit's target")
     if given.has(*_BODY_POINT):
         return given.vector(*_BODY_POINT), None
     pose = stage.bodies.poses(given.bodies.clip(0))
@@ -42,12 +42,15 @@ def body_point(stage: Stage, given: Arguments) -> tuple[Array, Array | None]:
 
 
 def hit_rows(stage: Stage, given: Arguments) -> Columns:
+    kinds = list(stage.words["hit_kind"])  # the world learns new ones only once the whole call is accepted
+
     def kind_code(word: str) -> int:
-        kind, known = snake_case(word) or "impact", stage.words["hit_kind"]
-        if kind not in known and len(known) == _MOST_KINDS:
-            raise InputError(f"a world takes at most {_MOST_KINDS} kinds of hit")
-        stage.words["hit_kind"] = tuple(dict.fromkeys((*known, kind)))
-        return stage.words["hit_kind"].index(kind)
+        kind = word if word in kinds else snake_case(word) or "impact"
+        if kind not in kinds:
+            if len(kinds) >= _MOST_KINDS or len(kind.encode()) > _LONGEST_KIND:
+                raise InputError(f"a world takes at most {_MOST_KINDS} kinds of hit, of {_LONGEST_KIND} letters each")
+            kinds.append(kind)
+        return kinds.index(kind)
 
     def is_random(word: str) -> bool:
         if snake_case(word) not in ("middle", "random"):
@@ -62,8 +65,9 @@ def hit_rows(stage: Stage, given: Arguments) -> Columns:
         rows["patch"] = given.vector("patch_width_cm", "patch_height_cm", low=0)
         if ((rows["patch"][:, 0] > 0) != (rows["patch"][:, 1] > 0)).any():
             raise InputError("a patch needs both patch_width_cm and patch_height_cm above 0")
-    if given.has("depth_cm"):
-        rows["press_cm"] = given.number("depth_cm", 0, 1e4)
+    for name in ("depth_cm", "press_cm"):  # as `press` and as a hit log call it
+        if given.has(name):
+            rows["press_cm"] = given.number(name, 0, 1e4)
     if given.has("target") and not (given.has(*_BODY_POINT) or given.has(*_WORLD_POINT) or given.has(*_DIRECTION)):
         rows["target"] = given.coded("target", lambda name: target_number(stage.plan, name))
     elif given.has("target"):
@@ -73,17 +77,21 @@ def hit_rows(stage: Stage, given: Arguments) -> Columns:
         if not given.has(*_DIRECTION):
             raise InputError("a hit at a point needs its direction: dx, dy, dz")
         rows["direction"] = given.vector(*_DIRECTION, low=-1e38, high=1e38)
-        if not (
-            rows["direction"][:, 0].astype(bool)
-            | rows["direction"][:, 1].astype(bool)
-            | rows["direction"][:, 2].astype(bool)
-        ).all():
+        x, y, z = rows["direction"].T
+        if ((x == 0) & (y == 0) & (z == 0)).any():
             raise InputError("the direction dx, dy, dz is zero")
         if rows["random"].any():
             raise InputError('at="random" needs a target')
         if heading is not None:
             rows |= {name: unturned(rows[name], heading) for name in rows.keys() & {"direction", "slide"}}
-    return given.rows(tamed(rows | {"kind": given.coded("kind", kind_code)}))
+    rows["kind"] = given.coded("kind", kind_code)
+    stage.words["hit_kind"] = tuple(kinds)
+    return given.rows(tamed(rows))
+
+
+def pane_rows(stage: Stage, given: Arguments) -> Columns:
+    rows = {"point": body_point(stage, given)[0], "radius_cm": given.number("radius_cm", 0)}
+    return given.rows(rows | {"breaks": given.number("breaks", 0, 1) > 0})
 
 
 def _require_role(stage: Stage, bodies: Array, role: int, advice: str) -> None:

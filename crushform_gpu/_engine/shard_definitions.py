@@ -27,7 +27,7 @@ class ShardDefinitions:
 
     @cached_property
     def tiles(self) -> tuple[Any, Array]:
-        """Every tile's point on its pane [cm] (u, v), on the device; and (kinds, panes, 2) each pane's first and count."""
+        """Every tile's point [cm] (u, v), on the device; and (kinds, panes, 2) each pane's first tile and count."""
         spans, blocks = np.zeros((*self.mesh_count.shape, 2), np.int32), [np.zeros((0, 2))]
         for k, (kind, surface) in enumerate(zip(self._stage.plan.kinds, self._stage.definitions.surfaces, strict=True)):
             for p, values in enumerate(kind.panes):

@@ -89,7 +89,8 @@ class Shards(Stateful):
             distance, _ = observe(
                 stage, stage.cast.local_scene[body], pose["position_m"] + turned(middle, pose["heading"])
             )
-            is_far = (distance * 100 > stage.values.at("shards.debris_max_spawn_distance_cm", body)) & (count > 0)
+            is_far = distance * 100 > stage.values.at("shards.debris_max_spawn_distance_cm", body)
+            is_far &= np.isfinite(distance) & (count > 0)  # a scene whose observers are all absent has none
             stage.tally["panes_too_far"] += int(is_far.sum())
             count[is_far] = 0
         return count, tiles.astype(np.int32)
@@ -195,6 +196,8 @@ class Shards(Stateful):
 
     def report_impacts(self) -> None:
         stage, due = self._stage, self.impacts.pop(self._stage.step)
+        if self.flights and self.bursts["end"][-1] <= stage.step:  # nothing may be thrown again to clear them out
+            self._forget_ended()
         if due is None or not row_count(self.bursts):
             return
         rows = np.searchsorted(self.bursts["number"], due[0]).clip(0, row_count(self.bursts) - 1)
@@ -204,6 +207,10 @@ class Shards(Stateful):
         stage.events.emit(
             Event.SHARD_IMPACT, body, stage.unit_code("panes", body, pane), 0, speed, tag, speed / _LOUDEST_IMPACT
         )
+
+    def state(self, prefix: str = "") -> Iterator[tuple[str, Array]]:
+        self._forget_ended()
+        yield from super().state(prefix)
 
     def remove(self, bodies: Array) -> None:
         is_chosen = marks(self._stage.cast.count, bodies)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from crushform_gpu._arrays import Array, Columns, concatenate, take
 from crushform_gpu._engine import requests, saving
-from crushform_gpu._engine.arguments import Arguments
+from crushform_gpu._engine.arguments import Arguments, as_array
 from crushform_gpu._engine.requests import BoxDamage
 from crushform_gpu._engine.simulation import Simulation
 from crushform_gpu._errors import CrushformError, InputError, unknown_name
@@ -39,7 +39,7 @@ class World(Reader):
         if not isinstance(scenario, Scenario):
             raise InputError(f"a World takes a Scenario, not {scenario!r}; load_scenario reads one from a file")
         plan = checked_plan(scenario)
-        chosen = np.arange(plan.scene_count) if scenes is None else np.unique(scenes)
+        chosen = np.arange(plan.scene_count) if scenes is None else np.unique(as_array("scenes", scenes))
         if not (len(chosen) and chosen.dtype.kind in "iu" and chosen[0] >= 0 and chosen[-1] < plan.scene_count):
             raise InputError(f"scenes must be one or more whole numbers from 0 to {plan.scene_count - 1}")
         require_memory(plan, len(chosen))
@@ -49,7 +49,6 @@ class World(Reader):
         self._open: Simulation | None = simulation
         simulation.hits.keeps_felt = True
         self._handlers: list[tuple[int, Callable[[pd.DataFrame], Any]]] = []
-        self._felt: Columns = {}
         words = simulation.stage.words
         self._categories = {
             name: pd.CategoricalDtype(words[c.words]) for name, c in TABLES["events"].items() if c.words
@@ -92,16 +91,18 @@ class World(Reader):
         for events in simulation.advance(simulation.stage.step + int(count)):
             if events is not None:
                 blocks.append(events)
-                for kind, handler in self._handlers:
+                for kind, handler in tuple(self._handlers):
                     if (is_own := events["kind"] == kind).any():
                         handler(self._event_frame(take(events, is_own)))
-        self._felt = simulation.hits.felt.drain()
+        simulation.hits.history.last_felt = simulation.hits.felt.drain()
         return self._event_frame(concatenate(blocks)) if blocks else self._no_events.copy()
 
     def on(self, kind: str, handler: Callable[[pd.DataFrame], Any]) -> None:
         """After each step that has events of this kind, call the handler with their rows."""
         if kind not in Event.words():
             raise unknown_name("event kind", kind, Event.words())
+        if not callable(handler):
+            raise InputError(f"a handler must be callable, not {handler!r}")
         self._handlers.append((Event.words().index(kind), handler))
 
     def _event_frame(self, events: Columns) -> pd.DataFrame:
@@ -143,37 +144,13 @@ class World(Reader):
         slide_z: Numbers = None,
         patch_width_cm: Numbers = None,
         patch_height_cm: Numbers = None,
+        press_cm: Numbers = None,
     ) -> Array:
         """Apply hits now, in the order given, and say which were applied.
 
         The keywords are a hit log's columns. With x_m, y_m, z_m the point, direction and slide are in world space.
         """
-        return self._hit(
-            Arguments(
-                self._cast,
-                scene,
-                vehicle,
-                delta_v=np.asarray(delta_v),
-                target=target,
-                x_cm=x_cm,
-                y_cm=y_cm,
-                z_cm=z_cm,
-                x_m=x_m,
-                y_m=y_m,
-                z_m=z_m,
-                dx=dx,
-                dy=dy,
-                dz=dz,
-                kind=kind,
-                at=at,
-                spread_deg=spread_deg,
-                slide_x=slide_x,
-                slide_y=slide_y,
-                slide_z=slide_z,
-                patch_width_cm=patch_width_cm,
-                patch_height_cm=patch_height_cm,
-            )
-        )
+        return self._hit(self._arguments(locals(), "delta_v", "kind", "at"))
 
     def press(
         self,
@@ -192,25 +169,11 @@ class World(Reader):
         patch_height_cm: ArrayLike = _WHOLE_FACE_CM,
     ) -> Array:
         """Press a patch, by default the whole face, flat to a depth that no per-hit cap limits."""
-        return self._hit(
-            Arguments(
-                self._cast,
-                scene,
-                vehicle,
-                depth_cm=np.asarray(depth_cm),
-                target=target,
-                x_cm=x_cm,
-                y_cm=y_cm,
-                z_cm=z_cm,
-                dx=dx,
-                dy=dy,
-                dz=dz,
-                kind="impact",
-                at="middle",
-                patch_width_cm=patch_width_cm,
-                patch_height_cm=patch_height_cm,
-            )
-        )
+        return self._hit(self._arguments(locals() | {"kind": "impact", "at": "middle"}, "depth_cm"))
+
+    def _arguments(self, keywords: dict[str, Any], *required: str) -> Arguments:
+        """From a method's `locals()`, taken before it has any of its own."""
+        return Arguments(self._cast, {name: value for name, value in keywords.items() if name != "self"}, required)
 
     def _hit(self, given: Arguments) -> Array:
         return given.shaped(self._simulation.submit("apply_hits", requests.hit_rows(self._simulation.stage, given)))
@@ -230,43 +193,27 @@ class World(Reader):
         z_m: Numbers = None,
     ) -> Array:
         """Crack, or break, the nearest pane within the radius of a point. Says where that changed anything."""
-        given = Arguments(
-            self._cast,
-            scene,
-            vehicle,
-            radius_cm=radius_cm,
-            breaks=breaks,
-            x_cm=x_cm,
-            y_cm=y_cm,
-            z_cm=z_cm,
-            x_m=x_m,
-            y_m=y_m,
-            z_m=z_m,
-        )
-        rows = {
-            "point": requests.body_point(self._simulation.stage, given)[0],
-            "radius_cm": given.number("radius_cm", 0),
-        }
-        return given.shaped(
-            self._simulation.submit("hit_pane_near", given.rows(rows | {"breaks": given.number("breaks", 0, 1) > 0}))
-        )
+        given = self._arguments(locals(), "radius_cm")
+        return given.shaped(self._simulation.submit("hit_pane_near", requests.pane_rows(self._simulation.stage, given)))
 
     def damage_in_box(
         self, *, min_cm: ArrayLike, max_cm: ArrayLike, scene: Numbers = None, vehicle: Numbers = None
     ) -> BoxDamage:
-        """The max and mean displacement of the nodes that rest in a box, given by its corners (..., 3) in body space."""
-        corners = {"min_cm": np.asarray(min_cm), "max_cm": np.asarray(max_cm)}
+        """The max and mean displacement of the nodes that rest in a box, whose corners (..., 3) are in body space."""
+        corners = {"min_cm": as_array("min_cm", min_cm), "max_cm": as_array("max_cm", max_cm)}
         if any(corner.shape[-1:] != (3,) for corner in corners.values()):
             raise InputError("min_cm and max_cm each take x, y and z")
         axes = {f"{name}[{n}]": corner[..., n] for name, corner in corners.items() for n in range(3)}
-        return requests.damage_in_boxes(self._simulation.stage, Arguments(self._cast, scene, vehicle, **axes))
+        given = self._arguments({"scene": scene, "vehicle": vehicle, **axes})
+        return requests.damage_in_boxes(self._simulation.stage, given)
 
     def repair(self, *, scene: Numbers = None, vehicle: Numbers = None) -> None:
         """Clear dents and scratches, restore glass and parts, and remove shards. Dirt stays."""
-        self._simulation.submit("repair", Arguments(self._cast, scene, vehicle).rows({}))
+        self._simulation.submit("repair", self._arguments(locals()).rows({}))
 
     def wash(self, *, scene: Numbers = None, vehicle: Numbers = None) -> None:
-        self._simulation.submit("wash", Arguments(self._cast, scene, vehicle).rows({}))
+        """Clear dirt."""
+        self._simulation.submit("wash", self._arguments(locals()).rows({}))
 
     def drive(
         self,
@@ -277,8 +224,8 @@ class World(Reader):
         brake: Numbers = None,
         steer: Numbers = None,
     ) -> None:
-        """Set throttle (-1 to 1), brake (0 to 1) and steer (-1 to 1, left above 0). One that is left out stays as it is."""
-        given = Arguments(self._cast, scene, vehicle, throttle=throttle, brake=brake, steer=steer)
+        """Set throttle (-1 to 1), brake (0 to 1) and steer (-1 to 1, left above 0). One left out stays as it is."""
+        given = self._arguments(locals())
         self._simulation.submit("drive", requests.drive_rows(self._simulation.stage, given, vehicle is not None))
 
     def set_poses(
@@ -296,30 +243,19 @@ class World(Reader):
         width_m: Numbers = None,
     ) -> None:
         """Move posed vehicles' box centres. The next step finds the first touches on the way from their last poses."""
-        given = Arguments(
-            self._cast,
-            scene,
-            vehicle,
-            x_m=x_m,
-            y_m=y_m,
-            yaw_deg=yaw_deg,
-            vx=vx,
-            vy=vy,
-            present=present,
-            length_m=length_m,
-            width_m=width_m,
-        )
+        given = self._arguments(locals(), "present")
         self._simulation.submit("set_poses", requests.pose_rows(self._simulation.stage, given))
 
     def reset(self, *, scene: Numbers = None) -> None:
         """Start these scenes afresh, their scripted inputs too. The clock, the history and the other scenes go on."""
-        cast = self._cast
-        bodies = cast.in_scenes(np.arange(len(cast.scenes)) if scene is None else np.unique(cast.local(scene)))
+        hits, bodies = self._simulation.hits, self._cast.in_scenes(self._local_scenes(scene))
         self._simulation.submit("reset", {"body": bodies})
-        if self._felt:
-            self._felt = take(self._felt, ~np.isin(self._felt["body"], bodies))
+        hits.felt.drop(lambda block: np.isin(block["body"], bodies))
+        if felt := hits.history.last_felt:
+            hits.history.last_felt = take(felt, ~np.isin(felt["body"], bodies))
 
     def table(self, name: str, *, scene: Numbers = None) -> pd.DataFrame:
+        """One of the tables as it is now, of every scene or of some."""
         return self._table(name, None, scene)
 
     def array(self, name: str) -> Array:
@@ -328,10 +264,8 @@ class World(Reader):
             return self._array(name, None)
         cast = self._cast
         summed = np.zeros((len(cast.scenes), cast.sizes.max()), np.float32)
-        if self._felt:
-            np.add.at(
-                summed, (cast.local_scene[self._felt["body"]], cast.vehicle[self._felt["body"]]), self._felt["delta_v"]
-            )
+        if felt := self._simulation.hits.history.last_felt:
+            np.add.at(summed, (cast.local_scene[felt["body"]], cast.vehicle[felt["body"]]), felt["delta_v"])
         return summed
 
     def displacement(self, *, scene: int = 0, vehicle: int = 0) -> Array:
@@ -343,7 +277,7 @@ class World(Reader):
         return self._one_lattice(scene, vehicle, None)[..., 3]
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a run file that `open_run` reads and `load_world` goes on from. It replaces any file there, atomically."""
+        """Write a run file that `open_run` reads and `load_world` goes on from. It replaces any file there."""
         check_output(Path(path), force=True)
         saving.save(self._simulation, Path(path), with_state=True)
 

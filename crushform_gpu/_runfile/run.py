@@ -38,7 +38,10 @@ def open_file(path: Path, unfinished: bool = False) -> h5py.File:
     if not isinstance(version, int | np.integer):
         problem = "is not a run file: it has no format_version"
     elif version > FORMAT_VERSION:
-        problem = f"has the newer format version {version}, and this release reads up to {FORMAT_VERSION}; upgrade crushform-gpu"
+        problem = (
+            f"has the newer format version {version}, and this release reads up to {FORMAT_VERSION}; "
+            "upgrade crushform-gpu"
+        )
     elif not (unfinished or file.attrs.get("complete")):
         problem = "is an unfinished run; go on with `crushform run --resume`"
     elif "final" not in file:
@@ -47,6 +50,11 @@ def open_file(path: Path, unfinished: bool = False) -> h5py.File:
         file.close()
         raise InputError(f"{path} {problem}")
     return file
+
+
+def _check_time(time: object) -> None:
+    if time is not None and not (isinstance(time, int | float | np.integer | np.floating) and np.isfinite(time)):
+        raise InputError(f"time takes a finite number of seconds, not {time!r}")
 
 
 def open_run(path: str | os.PathLike[str]) -> "Run":
@@ -94,6 +102,7 @@ class Run(Reader):
 
     def table(self, name: str, *, time: float | None = None, scene: ArrayLike | None = None) -> "pd.DataFrame":
         """A table at the end or at a recorded time. With a time, `events`, `hits` and `skipped` show all up to it."""
+        _check_time(time)
         if name in STATE_TABLES and scene is None and self._frame(time, None) is not None:
             scene = self._file["frames/scenes"][()]
         return self._table(name, time, scene)
@@ -124,6 +133,7 @@ class Run(Reader):
 
     def _frame(self, time: float | None, scenes: Array | None) -> float | None:
         """The recorded time that `time` means, or None for the end. Refuses one that these scenes do not have."""
+        _check_time(time)
         slack, times = self._plan.step_seconds / 2 + 1e-9, self.times
         if time is None or abs(time - self.time) <= slack:
             return None
@@ -144,12 +154,18 @@ class Run(Reader):
             )
         return nearest
 
+    def _stamp(self, time: float) -> float:
+        """[s] a moment after the stamp of the step that `time` means, as `_frame` rounds it."""
+        return time + self._plan.step_seconds / 2
+
     def _stored(
         self, table: str, time: float | None, scenes: Array | None, only: tuple[str, ...] | None = None
     ) -> Columns:
         if table in HISTORY_TABLES:
             group = self._file["final/skipped" if table == "skipped" else table]
-            rows = slice(0, None if time is None else int(np.searchsorted(group["time"][()], time + 1e-9, "right")))
+            rows = slice(
+                0, None if time is None else int(np.searchsorted(group["time"][()], self._stamp(time), "right"))
+            )
         elif (frame := self._frame(time, self._cast.scenes if scenes is None else scenes)) is None:
             group, rows = self._file[f"final/{table}"], slice(0, None)
         else:
@@ -196,7 +212,7 @@ class Run(Reader):
         return np.concatenate([group["displacement"][rows[-1]], group["scratch"][rows[-1]][..., None]], axis=-1)
 
     def _part_lattices(self, body: int, time: float | None) -> dict[int, Array]:
-        """By part number, the lattice (nx, ny, nz, 4) as each part last came off with it. Only its own cells are filled."""
+        """By part number, the lattice (nx, ny, nz, 4) that each part last came off with, filled in its own cells."""
         layout, lattices = self._plan.kinds[self._cast.kind[body]].layout, {}
         group, rows = self._latest_rows("part_shapes", body, time)
         for row in rows if group is not None else ():

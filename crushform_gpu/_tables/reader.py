@@ -54,11 +54,14 @@ class Reader(ABC):
         """The scene numbers, in the order of an array's first axis."""
         return self._cast.scenes.copy()
 
+    def _local_scenes(self, scene: ArrayLike | None) -> Array:
+        return np.arange(len(self._cast.scenes)) if scene is None else np.unique(self._cast.local(scene))
+
     def _table(self, name: str, time: float | None, scene: ArrayLike | None) -> "pd.DataFrame":
         if name not in TABLE_NAMES:
             raise unknown_name("table", name, TABLE_NAMES)
         cast = self._cast
-        local = np.arange(len(cast.scenes)) if scene is None else np.unique(cast.local(scene))
+        local = self._local_scenes(scene)
         if name == "scenes":
             return data_frame(scene_values(cast, local))
         columns = self._stored(name, time, None if scene is None else cast.scenes[local])
@@ -74,13 +77,15 @@ class Reader(ABC):
         if name not in ARRAY_NAMES:
             raise unknown_name("array", name, (*ARRAY_NAMES, "step_delta_v"))
         columns = self._stored("damage", time, None, ("scene", "vehicle", name))
+        if name in ("scene", "vehicle"):  # undamaged vehicles have these too
+            columns = {"scene": self._cast.scene, "vehicle": self._cast.vehicle}
         values = np.zeros((len(self._cast.scenes), self._cast.sizes.max()), TABLES["damage"][name].dtype)
         values[self._cast.local(columns["scene"]), columns["vehicle"]] = columns[name]
         return values
 
     def _one_lattice(self, scene: int, vehicle: int, time: float | None) -> Array:
         body = self._cast.select(scene, vehicle)
-        if body.ndim:
+        if body.ndim or body < 0:
             raise InputError("a lattice is read for one scene and one vehicle at a time")
         return self._lattice(int(body), time)
 
@@ -129,8 +134,9 @@ def decoded(table: str, columns: Columns, words: Mapping[str, tuple[str, ...]]) 
     import pandas as pd
 
     shown: dict[str, Any] = {}
-    for name, values in columns.items():
-        column = TABLES[table][name]
+    for name, column in TABLES[table].items():  # in this order, which rows that were restored from a file have lost
+        if (values := columns.get(name)) is None:
+            continue
         if column.words:
             shown[name] = _text(values, words[column.words])
         else:
