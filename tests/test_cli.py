@@ -75,6 +75,11 @@ def table(command, name, *options):
         (SEDAN + '[traffic]\ncolisions = "c.xml"', "", ["s.toml", "'colisions'", "'collisions'"]),
         ('[traffic]\ncollisions = "c.xml"\ntypes.bus.mas_kg = 1', "", ["s.toml", "types.bus", "'mass_kg'"]),
         (SEDAN.replace("[[fleet]]", "[fleet]"), "", ["s.toml", "[[fleet]]"]),
+        (SEDAN + 'profile = "hits.csv"', "", ["s.toml", "hits.csv: the file is empty"]),
+        (LOGGED, "time,vehicle,target,delta_v\n0.5,0," + "辐慈笛馈" * 2 + "辐慈,8.25", ["line 2", "辐慈笛馈"]),
+        (SEDAN + "scenes = 4", "", ["s.toml", "'scenes'", "above its first"]),
+        (SEDAN + '[settings]\nprofile = "nhtsa"', "", ["s.toml", "a fleet's own key"]),
+        (SEDAN.replace("sedan", "~nobody-at-all/car.glb"), "", ["s.toml", "car.glb"]),
         ("", "", ["s.toml", "[[fleet]]"]),
         (LOGGED.replace("hits.csv", "absent.csv"), "", ["absent.csv", "no such file"]),
         (LOGGED, "time,delta_v,target\n0,5,front\n0,5,hod", ["hits.csv, line 3", "'hood'"]),
@@ -85,7 +90,7 @@ def table(command, name, *options):
 )
 def test_bad_input_is_refused_and_earlier_output_stays(tmp_path, command, scenario, log, words):
     for name, text in {"s.toml": scenario, "hits.csv": log, "broken.glb": "no mesh", "run.h5": "earlier"}.items():
-        (tmp_path / name).write_text(text)
+        (tmp_path / name).write_text(text, encoding="utf-8")
     status, output, errors = command("run", "s.toml", "--force")
     assert (status, output) == (2, "")
     assert [word for word in words if word not in errors] == [], errors

@@ -1,5 +1,7 @@
 """Scenario files and hit logs as users write them."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -138,6 +140,14 @@ LOGGED = 'scenes = 2\nhits = "logs/hits.csv"\n[[fleet]]\ncount = 2\n'
 def test_a_column_that_a_log_lacks_means_every_one(run_files, column, hit):
     hits = run_files(LOGGED, hits_csv=f"time,delta_v,target,{column}\n0.5,5,hood,1")["hits"]
     assert hits[["scene", "vehicle"]].to_numpy().tolist() == hit
+
+
+@pytest.mark.parametrize("folder", ["logs/", "logs\\", "~/logs/"])
+def test_paths_are_read_as_any_system_writes_them(run_files, tmp_path, monkeypatch, folder):
+    monkeypatch.setattr(Path, "expanduser", lambda path: tmp_path / str(path).removeprefix("~/"))
+    scenario = f"hits = '{folder}hits.csv'\n[[fleet]]\nprofile = '{folder}soft.toml'"
+    tables = run_files(scenario, hits_csv="time,delta_v,target\n0,1.5,front", soft_toml="stiffness = 7")
+    assert tables["hits"]["depth_cm"].tolist() == [7]
 
 
 def test_rows_come_in_any_order_and_those_that_do_nothing_are_listed(run_files):

@@ -69,9 +69,9 @@ class Script(Stateful):
         """A row for each vehicle that an entry names, and each of its numbers as drawn for them."""
         cast, plan = self._stage.cast, self._stage.plan
         is_named = np.ones(cast.count, bool)
-        for numbers, own in ((entry.scene, cast.scene), (entry.vehicle, cast.vehicle)):
-            if numbers is not None:
-                is_named &= np.isin(own, numbers)
+        for named, own in ((entry.scene, cast.scene), (entry.vehicle, cast.vehicle)):
+            if named is not None:
+                is_named &= np.isin(own, named)
         bodies = np.flatnonzero(is_named)
         stated = {k: v for k, v in labelled_numbers(prefix, entry).items() if v is None or isinstance(v, float | dict)}
         scene, key = cast.scene[bodies], cast.keys(bodies)

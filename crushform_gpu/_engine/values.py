@@ -14,7 +14,8 @@ from crushform_gpu._inputs.kinds import Values as Resolved
 class Values:
     def __init__(self, cast: Cast) -> None:
         self.plan = plan = cast.plan
-        first, variant = np.zeros(1, int), np.zeros(len(cast.scenes), np.int32)
+        first: Array = np.zeros(1, int)
+        variant: Array = np.zeros(len(cast.scenes), np.int32)
         if plan.setting_draws:
             drawn = np.stack([plan.in_scenes(draw, cast.scenes) for draw in plan.setting_draws], axis=1)
             _, first, variant = np.unique(drawn, axis=0, return_index=True, return_inverse=True)

@@ -156,7 +156,7 @@ class Cast:
         except ValueError:
             raise InputError(f"scene {local.shape} and vehicle {number.shape} do not broadcast together") from None
         if (is_unknown := (number < 0) | (number >= limit)).any():
-            raise InputError(no_such("vehicle", number[is_unknown].flat[0], limit[is_unknown].flat[0]))
+            raise InputError(no_such("vehicle", int(number[is_unknown][0]), int(limit[is_unknown][0])))
         return np.asarray(self.starts[local] + number.astype(np.int32))
 
 

@@ -151,8 +151,8 @@ class Plan:
 
     @cached_property
     def unit_names(self) -> tuple[str, ...]:
-        names = {unit.name for kind in self.kinds for unit in (*kind.model.panes, *kind.model.parts)}
-        return tuple(sorted(names))
+        panes = {pane.name for kind in self.kinds for pane in kind.model.panes}
+        return tuple(sorted(panes | {part.name for kind in self.kinds for part in kind.model.parts}))
 
     @cached_property
     def target_names(self) -> tuple[str, ...]:
@@ -174,7 +174,7 @@ class Plan:
 
 def labelled_numbers(prefix: str, entry: Schema) -> dict[str, Any]:
     """An entry's values under the labels that their draws would have, as `fleet[0].position_m[1]`."""
-    numbers = {}
+    numbers: dict[str, Any] = {}
     for key, value in entry:
         if isinstance(value, tuple):
             numbers |= {f"{prefix}.{key}[{axis}]": item for axis, item in enumerate(value)}

@@ -10,7 +10,7 @@ from crushform_gpu._errors import InputError
 from crushform_gpu._inputs.draws import Varying, varying
 from crushform_gpu._inputs.schema import Schema, refusal
 from crushform_gpu._inputs.text import read_toml, snake_case
-from crushform_gpu._settings.layers import absolute, is_path, map_mesh_references, shipped_path
+from crushform_gpu._settings.layers import absolute, is_path, map_mesh_references, path_from, shipped_path
 from crushform_gpu._traffic.spec import Traffic
 
 MAX_VEHICLES = 1 << 24  # in one run, and also the most scenes and the most trees
@@ -205,7 +205,7 @@ def anchored(scenario: Scenario, base: Path) -> Scenario:
         return map_mesh_references(table, lambda mesh: absolute(mesh, base))
 
     def files(*names: str) -> list[str]:
-        return [str(base.resolve() / name) for name in names]
+        return [str(path_from(base, name)) for name in names]
 
     data = scenario.model_dump()
     data.update(profile=place(scenario.profile), settings=settings(data["settings"]))

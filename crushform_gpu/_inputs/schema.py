@@ -7,6 +7,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from crushform_gpu._errors import InputError, unknown_name
 from crushform_gpu._inputs.text import snake_case
 
+_TOP_LEVEL_KEYS = ("scenes", "duration", "seed", "hits")  # TOML gives them to the table above, if there is one
+
 
 class Schema(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
@@ -25,6 +27,8 @@ class Schema(BaseModel):
         clean: dict[str, Any] = {}
         for key, value in data.items():
             name = snake_case(str(key))
+            if name not in cls.model_fields and name in _TOP_LEVEL_KEYS:
+                raise InputError(f"unknown key {key!r} here; a scenario's own {name} goes above its first [table]")
             if name not in cls.model_fields:
                 raise unknown_name("key", key, cls.model_fields)
             if name in clean:

@@ -65,7 +65,9 @@ def open_text(path: Path) -> Iterator[TextIO]:
         if len(sample) == _SAMPLE_BYTES:
             while sample[-1:] >= b"\x80":  # end between characters, of UTF-8 and of UTF-16
                 sample = sample[:-2]
-        match = charset_normalizer.from_bytes(sample, preemptive_behaviour=False).best()
+        matches = charset_normalizer.from_bytes(sample, preemptive_behaviour=False)
+        # Text is hardly ever valid UTF-8 by chance, though a few names can score better in a code page.
+        match = next((match for match in matches if match.encoding == "utf_8"), matches.best())
         if match is None:
             raise InputError(f"{path}: this is not a text file; save it as plain text in UTF-8")
         stream.seek(0)

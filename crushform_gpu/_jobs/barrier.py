@@ -1,6 +1,8 @@
 """The frontal rigid-barrier test, run in the engine."""
 
-from collections.abc import Mapping
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -29,7 +31,19 @@ class Barrier:
             fleet=[Fleet(model=[self._reference], speed={"sweep": distinct.tolist()})],
             wall=[Wall(from_m=(wall_x, -50), to_m=(wall_x, 50), height_m=100)],
         )
-        with World(scenario, self._backend) as world:
+        with _no_notices(), World(scenario, self._backend) as world:
             world.step(_STEPS)
             stations = world.table("damage")[[f"c{n}_cm" for n in range(1, 7)]].to_numpy(float)
         return np.asarray(stations.reshape(-1, len(distinct), 6)[:, which])
+
+
+@contextmanager
+def _no_notices() -> Iterator[None]:
+    """Each world reads the model again, and would repeat what was said of it the first time."""
+    log = logging.getLogger("crushform_gpu")
+    level = log.level
+    log.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        log.setLevel(level)

@@ -1,6 +1,7 @@
 """Settings as users write them, checked and flattened into layers that overrule each other."""
 
 import copy
+import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -80,6 +81,9 @@ def _entries(table: dict[str, Any], where: str, implied: str | None) -> Iterator
         group, dot, rest = key.partition(".")
         if snake_case(key) in GROUPS and isinstance(value, dict):
             yield from ((find_setting(snake_case(key), inner, where), v) for inner, v in value.items())
+        elif snake_case(key) in GROUPS and not isinstance(value, bool):  # `glass = false` is the vehicle's switch
+            hint = "; a preset is named by a fleet's own key `profile`" if snake_case(key) == "profile" else ""
+            raise InputError(f"{where}: {key} is a group of settings; write {key}.<key> = <value>{hint}")
         elif dot:
             yield find_setting(snake_case(group), rest, where), value
         elif isinstance(value, dict) and value and not is_draw(value) and implied is None:
@@ -121,8 +125,16 @@ def is_path(reference: str) -> bool:
     return bool(Path(reference).suffix) or "/" in reference or "\\" in reference
 
 
+def path_from(base: Path, written: str) -> Path:
+    """A path as it was typed on any system: ~ is the home folder, and a backslash parts folders."""
+    if os.path.lexists(base / written):
+        return base.resolve() / written
+    path = Path(written.replace("\\", "/"))
+    return path.expanduser() if path.parts[:1] == ("~",) else base.resolve() / path
+
+
 def absolute(reference: str, base: Path) -> str:
-    return str((base / Path(reference).expanduser()).resolve()) if is_path(reference) else reference
+    return os.path.realpath(path_from(base, reference)) if is_path(reference) else reference
 
 
 def shipped_path(folder: str, what: str, name: str) -> Path:
@@ -137,4 +149,6 @@ def read_preset(group: str, reference: str) -> dict[str, Any]:
     what = {"tree": "species"}.get(group, f"{group} preset")
     path = Path(reference) if is_path(reference) else shipped_path(PRESET_FOLDERS[group], what, reference)
     table = map_mesh_references(read_toml(path), lambda mesh: absolute(mesh, path.parent))
+    if not table:
+        raise InputError(f"{path}: the file is empty; a preset holds {group} settings")
     return read_layer(table, str(path), (group,)).values
