@@ -1,0 +1,124 @@
+"""`crushform info`, `report`, `render` and `export`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from crushform_gpu._errors import InputError
+
+RunFile = Annotated[Path, typer.Argument(help="A run file.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace an existing output.")]
+
+
+def _refuse_own_input(run: Path, output: Path) -> None:
+    if run.exists() and output.exists() and output.samefile(run):
+        raise InputError(f"{output}: this is the run file itself; choose another name")
+
+
+def info(
+    source: Annotated[str, typer.Argument(help="A run file, a shipped model, a model file or a mesh file.")],
+    as_json: Annotated[bool, typer.Option("--json", help="An object, for programs.")] = False,
+) -> None:
+    """Describe a run or a model."""
+    from crushform_gpu._runfile.run import open_run
+    from crushform_gpu._views import overview
+
+    if overview.names_a_model(source):
+        from crushform_gpu._models.model_file import load_model
+
+        facts, as_text = overview.model_facts(load_model(source)), overview.model_text
+    else:
+        with open_run(source) as opened:
+            facts, as_text = overview.run_facts(opened), overview.run_text
+    print(json.dumps(facts, indent=2) if as_json else as_text(facts))
+
+
+def report(
+    run: RunFile,
+    output: Annotated[Path, typer.Option("--output", "-o", help="An .html file.")] = Path("report.html"),
+    scene: Annotated[int | None, typer.Option(help="The top view's scene; by default the worst vehicle's.")] = None,
+    force: Force = False,
+) -> None:
+    """Write one page about a run that works offline."""
+    from crushform_gpu._runfile.run import open_run
+    from crushform_gpu._views.extras import require
+
+    require("report", "plotly")
+    from crushform_gpu._views.report import write_report
+
+    _refuse_own_input(run, output)
+    with open_run(run) as opened:
+        write_report(opened, output, scene=scene, force=force)
+    print(f"wrote {output} ({output.stat().st_size / 1e6:.1f} MB)")
+
+
+def render(
+    run: RunFile,
+    output: Annotated[Path, typer.Option("--output", "-o", help="A .png picture, or a .gif or .mp4 film.")],
+    scene: Annotated[int | None, typer.Option(help="By default the first that has what is asked for.")] = None,
+    vehicle: Annotated[int | None, typer.Option(help="Frame this vehicle; by default the damaged ones.")] = None,
+    time: Annotated[
+        float | None, typer.Option(help="A recorded time [s], or a film's end; by default the end.")
+    ] = None,
+    start: Annotated[float | None, typer.Option("--from", help="A film's start [s].")] = None,
+    speed: Annotated[float | None, typer.Option(help="A film's pace: 0.25 is slow motion.  [default: 1]")] = None,
+    color: Annotated[str, typer.Option(help="material, vehicle (a paint each) or displacement.")] = "material",
+    debug: Annotated[bool, typer.Option("--debug", help="Draw the lattice and recent hits.")] = False,
+    others: Annotated[
+        bool | None, typer.Option("--others/--alone", help="With --vehicle; by default a film has the others.")
+    ] = None,
+    azimuth: Annotated[float | None, typer.Option(help="Where the camera stands [degrees from +x].")] = None,
+    elevation: Annotated[float | None, typer.Option(help="The camera's height [degrees], 0 to 90.")] = None,
+    zoom: Annotated[float, typer.Option(help="Above 1 is closer.")] = 1.0,
+    size: Annotated[str | None, typer.Option(help="WIDTHxHEIGHT.  [default: 1280x720; a film 768x432]")] = None,
+    force: Force = False,
+) -> None:
+    """Draw a vehicle or a scene, or film a crash. It needs no display and no GPU."""
+    from crushform_gpu._runfile.run import open_run
+    from crushform_gpu._views.extras import require
+    from crushform_gpu._views.shot import Shot
+
+    shot = Shot(output, scene, vehicle, time, start, speed, color, debug, others, azimuth, elevation, zoom, size)
+    require("render", "pyvista", *["imageio_ffmpeg"] * (shot.suffix == ".mp4"))
+    from crushform_gpu._views.render import render as draw
+
+    _refuse_own_input(run, output)
+    with open_run(run) as opened:
+        print(draw(opened, shot, force))
+
+
+def export(
+    run: RunFile,
+    output: Annotated[Path, typer.Option("--output", "-o", help="A .glb, .obj, .ply or .vtkhdf file, or a folder.")],
+    scene: Annotated[int | None, typer.Option(help="By default the first; for a folder, every one.")] = None,
+    vehicle: Annotated[
+        int | None, typer.Option(help="By default the scene's most damaged; for a folder or vtkhdf, every one.")
+    ] = None,
+    time: Annotated[float | None, typer.Option(help="A recorded time [s]; by default the end, for vtkhdf all.")] = None,
+    parts: Annotated[str | None, typer.Option(help="posed (as they hang or lie; the default) or closed.")] = None,
+    file_format: Annotated[
+        str | None, typer.Option("--format", help="glb, obj, ply or vtkhdf; by default the suffix, or glb.")
+    ] = None,
+    damaged_only: Annotated[bool, typer.Option("--damaged-only", help="Leave out vehicles with no damage.")] = False,
+    force: Force = False,
+) -> None:
+    """Write dented meshes with labels, or lattices and shards over time for ParaView."""
+    from crushform_gpu._runfile.run import open_run
+    from crushform_gpu._views.export import export as write
+
+    _refuse_own_input(run, output)
+    with open_run(run) as opened:
+        line = write(
+            opened,
+            output,
+            scene=scene,
+            vehicle=vehicle,
+            time=time,
+            parts=parts,
+            file_format=file_format,
+            damaged_only=damaged_only,
+            force=force,
+        )
+    print(line)

@@ -1,0 +1,119 @@
+"""`crushform info`: the facts of a run or a model, and the same in words."""
+
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from crushform_gpu._cli.summary import count_lines
+from crushform_gpu._models.model import Model
+from crushform_gpu._runfile.run import Run
+from crushform_gpu._tables.columns import TABLES
+from crushform_gpu._views.rows import name_of, rows_of, worst_first
+
+_WORST_COLUMNS = ("hits", "max_delta_v", "max_dent_cm", "panes_broken", "parts_detached")
+
+
+def names_a_model(reference: str) -> bool:
+    """A file is a run unless its suffix says otherwise. A bare word that is no file is a shipped model."""
+    path = Path(reference)
+    if path.suffix.lower() in (".h5", ".hdf5") or (path.is_file() and h5py.is_hdf5(path)):
+        return False
+    from crushform_gpu._models.mesh_reading import MESH_SUFFIXES
+
+    return path.suffix.lower() in (".toml", *MESH_SUFFIXES) or not (path.suffix or path.is_file())
+
+
+def model_facts(model: Model) -> dict[str, Any]:
+    return {
+        "name": model.name,
+        "size_cm": model.size_cm.round(2).tolist(),
+        "mass_kg": float(model.mass_kg),
+        "meshes": len(model.meshes),
+        "vertices": sum(len(mesh.vertices) for mesh in model.meshes),
+        "faces": sum(len(mesh.faces) for mesh in model.meshes),
+        "panes": [pane.name for pane in model.panes],
+        "parts": [part.name for part in model.parts],
+    }
+
+
+def model_text(facts: dict[str, Any]) -> str:
+    return _listing(
+        {
+            "model": [facts["name"]],
+            "size": [" x ".join(f"{length:.0f}" for length in facts["size_cm"]) + f" cm, {facts['mass_kg']:,.0f} kg"],
+            "meshes": [f"{facts['meshes']:,}, with {facts['vertices']:,} vertices and {facts['faces']:,} faces"],
+            "panes": facts["panes"] or ["none"],
+            "parts": facts["parts"] or ["none"],
+        }
+    )
+
+
+def worst_vehicles(run: Run, count: int) -> list[dict[str, Any]]:
+    cast, rows = run._cast, []
+    for body in worst_first(run, np.arange(cast.count), None)[:count].tolist():
+        damage = rows_of(run, "damage", np.array([body]), None, _WORST_COLUMNS)
+        row = {"scene": int(cast.scene[body]), "vehicle": int(cast.vehicle[body]), "name": name_of(run, body)}
+        rows.append(row | {name: round(damage[name][0].item(), 2) for name in _WORST_COLUMNS})
+    return rows
+
+
+def run_facts(run: Run) -> dict[str, Any]:
+    file, cast, models = run._file, run._cast, dict[str, int]()
+    for kind, count in zip(run._plan.kinds, np.bincount(cast.kind, minlength=len(run._plan.kinds)), strict=True):
+        models[kind.model.name] = models.get(kind.model.name, 0) + int(count)
+    groups = {name: file[name if name in ("events", "hits") else f"final/{name}"] for name in TABLES}
+    return {
+        "file": file.filename,
+        "bytes": Path(file.filename).stat().st_size,
+        "format_version": int(file.attrs["format_version"]),
+        "version": str(file.attrs["version"]),
+        "scenario": run.scenario.source,
+        "backend": run.backend,
+        "device": str(file.attrs["device"]),
+        "seed": int(file.attrs["seed"]),
+        "time": run.time,
+        "scenes": len(cast.scenes),
+        "vehicles": cast.count,
+        "models": models,
+        "history": run.scenario.record.history,
+        "frames": len(run.times),
+        "frame_span": run.times[[0, -1]].tolist() if len(run.times) else [],
+        "frame_scenes": file["frames/scenes"][()].tolist(),
+        "counts": run.counts,
+        "stored_rows": {name: len(group["scene"]) for name, group in groups.items()},
+        "worst": worst_vehicles(run, 5),
+    }
+
+
+def run_text(facts: dict[str, Any]) -> str:
+    frames = "none: only the end is kept"
+    if facts["frames"]:
+        scenes, (first, last) = facts["frame_scenes"], facts["frame_span"]
+        listed = ", ".join(map(str, scenes[:10])) + (f" and {len(scenes) - 10:,} more" if len(scenes) > 10 else "")
+        frames = f"{facts['frames']:,} from {first:g} to {last:g} s, of scenes {listed}"
+    models = ", ".join(f"{count:,} {name}" for name, count in facts["models"].items() if count)
+    worst = [
+        "scene {scene} vehicle {vehicle} ({name}): {max_dent_cm:.0f} cm, {max_delta_v:.1f} m/s, "
+        "{panes_broken} panes broken, {parts_detached} parts off".format(**row)
+        for row in facts["worst"]
+    ]
+    return _listing(
+        {
+            "run": [f"{facts['file']} ({facts['bytes'] / 1e6:,.1f} MB, format {facts['format_version']})"],
+            "scenario": [f"{facts['scenario'] or 'made in Python'}, seed {facts['seed']}"],
+            "ran": [f"{facts['time']:g} s on {facts['backend']} ({facts['device']})"],
+            "fleet": [f"{facts['vehicles']:,} vehicles in {facts['scenes']:,} scenes: {models or 'none'}"],
+            "frames": [frames],
+            "damage": count_lines(facts["counts"]),
+            "worst": worst or ["no vehicle is damaged"],
+            "rows": [", ".join(f"{count:,} {name}" for name, count in facts["stored_rows"].items() if count)],
+        }
+    )
+
+
+def _listing(entries: dict[str, list[str]]) -> str:
+    """Names come from users' files, so they may not carry a terminal's control codes."""
+    lines = (f"{'' if n else label:<10}{line}" for label, lines in entries.items() for n, line in enumerate(lines))
+    return "\n".join("".join(letter if letter.isprintable() else "?" for letter in line) for line in lines)

@@ -1,0 +1,185 @@
+"""A damaged vehicle as one array of vertices: dented, with its parts posed and every vertex labelled."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from crushform_gpu._arrays import Array, Columns, take
+from crushform_gpu._inputs.kinds import Kind
+from crushform_gpu._models.model import NO_UNIT
+from crushform_gpu._runfile.run import Run
+from crushform_gpu._tables.words import CRACK_STYLES, Attachment, Fate, Level
+from crushform_gpu._views.geometry import about, heading, matrices, vertex_normals
+from crushform_gpu._views.rows import rows_of, vectors
+
+_VERTICES_A_BATCH = 1 << 21
+
+
+class Shell:
+    """A kind's meshes, joined in the model's order."""
+
+    def __init__(self, kind: Kind) -> None:
+        meshes = kind.model.meshes
+        counts = [len(mesh.vertices) for mesh in meshes]
+        ends = np.cumsum(counts).tolist()
+        self.spans = [slice(end - count, end) for end, count in zip(ends, counts, strict=True)]
+        self.rest_cm = np.concatenate([mesh.vertices for mesh in meshes])
+        self.faces = np.concatenate([mesh.faces + span.start for mesh, span in zip(meshes, self.spans, strict=True)])
+        self.part = np.repeat(np.array([mesh.part for mesh in meshes], np.int32), counts)
+        self.pane = np.repeat(np.array([mesh.pane for mesh in meshes], np.int32), counts)
+        self.bends = np.repeat([kind.bends(mesh) for mesh in meshes], counts)
+
+
+shell_of = lru_cache(maxsize=16)(Shell)
+
+
+@dataclass(frozen=True)
+class Crack:
+    pane: int
+    centre_cm: tuple[float, ...]  # on the closed, scaled, undented pane
+    radius_cm: float
+    style: str
+
+
+@dataclass(eq=False)
+class Wreck:
+    body: int
+    kind: Kind
+    scale: Array  # (3,)
+    position_m: Array  # (3,) on the map
+    yaw_deg: float
+    dirt: float
+    lattice: Array  # (nx, ny, nz, 4)
+    vertices_cm: Array  # (n, 3) in body space
+    displacement_cm: Array  # (n,) by dents alone
+    scratch: Array  # (n,)
+    glass_level: Array  # (n,) -1 where there is no glass
+    cracks: list[Crack] = field(default_factory=list)
+    lost_parts: set[int] = field(default_factory=set)
+    hidden_parts: set[int] = field(default_factory=set)
+
+    @property
+    def shell(self) -> Shell:
+        return shell_of(self.kind)
+
+    @cached_property
+    def normals(self) -> Array:
+        return vertex_normals(self.vertices_cm, self.shell.faces)
+
+    @cached_property
+    def is_gone(self) -> Array:
+        """(n,) the vertices of broken panes and of hidden parts."""
+        return (self.glass_level == Level.BROKEN) | np.isin(self.shell.part, list(self.hidden_parts))
+
+    @cached_property
+    def is_lost(self) -> Array:
+        """(n,) the vertices of parts that have left the body."""
+        return np.isin(self.shell.part, list(self.lost_parts))
+
+    def labels(self) -> Columns:
+        crack = np.zeros(len(self.vertices_cm), np.int32)
+        for each in self.cracks:
+            own = np.flatnonzero(self.shell.pane == each.pane)
+            distance = np.linalg.norm(self.shell.rest_cm[own] * self.scale - each.centre_cm, axis=-1)
+            crack[own[distance <= max(each.radius_cm, distance.min())]] = 1  # a coarse pane still shows it
+        return {
+            "displacement_cm": self.displacement_cm,
+            "scratch": self.scratch,
+            "part": self.shell.part,
+            "glass_level": self.glass_level,
+            "crack": crack,
+        }
+
+    def in_world(self, points_cm: Array, origin_m: Array) -> Array:
+        """[m] from `origin_m`, which keeps map coordinates out of single precision."""
+        return points_cm @ heading(self.yaw_deg) / 100 + (self.position_m - origin_m)
+
+
+def read_wrecks(run: Run, bodies: Array, time: float | None, posed: bool = True, depth: float = 1.0) -> Iterator[Wreck]:
+    """In the order given, skinned a batch at a time. Unless `posed`, every part is closed and dents with the body.
+
+    Vertices move by the share `depth` of their displacement; the labels keep all of it.
+    """
+    kinds = run._plan.kinds
+    count = max(1, _VERTICES_A_BATCH // max(len(shell_of(kind).rest_cm) for kind in kinds))
+    for batch in (bodies[first : first + count] for first in range(0, len(bodies), count)):
+        tables = {name: rows_of(run, name, batch, time) for name in ("vehicles", "panes", "cracks", "parts")}
+        lattices = {body: run._lattice(body, time) for body in batch.tolist()}
+        skinned: dict[int, Array] = {}
+        for number in np.unique(run._cast.kind[batch]):
+            own = batch[run._cast.kind[batch] == number].tolist()
+            values = _skin(kinds[number], np.stack([lattices[body] for body in own]), slice(None))
+            skinned |= zip(own, values, strict=True)
+        for body in batch.tolist():
+            rows = {name: take(columns, columns["body"] == body) for name, columns in tables.items()}
+            wreck = _dented(body, kinds[run._cast.kind[body]], rows["vehicles"], lattices[body], skinned[body], depth)
+            _glaze(wreck, rows["panes"], rows["cracks"], run._words["unit"])
+            if posed:
+                _swing_parts(wreck, rows["parts"])
+                if (rows["parts"]["state"] == Attachment.DETACHED).any():
+                    _lay_lost_parts(wreck, rows["parts"], run._part_lattices(body, time), depth)
+            yield wreck
+
+
+def _skin(kind: Kind, lattices: Array, vertices: Array | slice) -> Array:
+    shell = shell_of(kind)
+    rest = shell.rest_cm[vertices]
+    if not lattices.any():  # spares Taichi's start
+        return np.zeros((len(lattices), len(rest), 4), np.float32)
+    from crushform_gpu.kernels.skinning import skin
+
+    skinned = skin(lattices, kind.layout.bounds_cm, rest)
+    skinned[:, ~shell.bends[vertices]] = 0
+    return skinned
+
+
+def _dented(body: int, kind: Kind, row: Columns, lattice: Array, skinned: Array, depth: float) -> Wreck:
+    shell, scale = shell_of(kind), vectors(row, "scale_x scale_y scale_z")[0]
+    return Wreck(
+        body=body,
+        kind=kind,
+        scale=scale,
+        position_m=np.append(vectors(row, "x_m y_m")[0], 0),
+        yaw_deg=float(row["yaw_deg"][0]),
+        dirt=float(row["dirt"][0]),
+        lattice=lattice,
+        vertices_cm=shell.rest_cm * scale + depth * skinned[:, :3],
+        displacement_cm=np.linalg.norm(skinned[:, :3], axis=-1),
+        scratch=skinned[:, 3].copy(),
+        glass_level=np.where(shell.pane == NO_UNIT, -1, Level.INTACT).astype(np.int32),
+    )
+
+
+def _glaze(wreck: Wreck, panes: Columns, cracks: Columns, words: tuple[str, ...]) -> None:
+    for pane in np.flatnonzero(panes["level"]):
+        wreck.glass_level[wreck.shell.pane == pane] = panes["level"][pane]
+    names = [pane.name for pane in wreck.kind.model.panes]
+    for row, centre in enumerate(vectors(cracks, "x_cm y_cm z_cm").tolist()):
+        number, style = names.index(words[cracks["pane"][row]]), CRACK_STYLES[cracks["style"][row]]
+        wreck.cracks.append(Crack(number, tuple(centre), float(cracks["radius_cm"][row]), style))
+
+
+def _swing_parts(wreck: Wreck, parts: Columns) -> None:
+    for number in np.flatnonzero(parts["state"] == Attachment.SWINGING):
+        part, own = wreck.kind.model.parts[number], wreck.shell.part == number
+        mount = (part.mounts or (part.hinge,))[parts["mount"][number]]
+        pin, turn = mount.pin * wreck.scale, matrices(about(mount.axis, parts["angle_deg"][number]))
+        wreck.vertices_cm[own] = (wreck.vertices_cm[own] - pin) @ turn + pin
+
+
+def _lay_lost_parts(wreck: Wreck, parts: Columns, shapes: dict[int, Array], depth: float) -> None:
+    places, turns = vectors(parts, "x_m y_m z_m"), vectors(parts, "qw qx qy qz")
+    centres = vectors(parts, "centre_x_cm centre_y_cm centre_z_cm")
+    for number in np.flatnonzero(parts["state"] == Attachment.DETACHED).tolist():
+        own = np.flatnonzero(wreck.shell.part == number)
+        skinned = _skin(wreck.kind, shapes.get(number, np.zeros_like(wreck.lattice))[None], own)[0]
+        wreck.displacement_cm[own], wreck.scratch[own] = np.linalg.norm(skinned[:, :3], axis=-1), skinned[:, 3]
+        wreck.vertices_cm[own] = wreck.shell.rest_cm[own] * wreck.scale + depth * skinned[:, :3]
+        wreck.lost_parts.add(number)
+        if parts["phase"][number] == Fate.HIDDEN:
+            wreck.hidden_parts.add(number)
+        elif np.isfinite(places[number]).all():
+            lying = (wreck.vertices_cm[own] - centres[number]) @ matrices(turns[number])
+            wreck.vertices_cm[own] = (lying + (places[number] - wreck.position_m) * 100) @ heading(wreck.yaw_deg).T
