@@ -169,3 +169,16 @@ def across(direction: Vector) -> Vector:
     if dot(level, level) < 1e-8:
         level = vector(0.0, 1.0, 0.0)
     return unit(level)
+
+
+@traced
+def lesser(a: Any, b: Any) -> Any:
+    """`ti.min` spends two more instructions on NaN, which never gets past the door."""
+    first, second = (ti.lang.impl.expr_init(value) for value in (a, b))
+    return ti.select(first < second, first, second)
+
+
+@traced
+def greater(a: Any, b: Any) -> Any:
+    first, second = (ti.lang.impl.expr_init(value) for value in (a, b))
+    return ti.select(first > second, first, second)

@@ -2,12 +2,24 @@
 
 from typing import Any
 
-from crushform_gpu.kernels.algebra import at, read, vector, whole
-from crushform_gpu.kernels.boxes import judge_box
+from crushform_gpu.kernels.algebra import at, greater, lesser, read, total, vector, whole
+from crushform_gpu.kernels.boxes import (
+    first_rank,
+    measure,
+    measure_by_tiles,
+    needs_judging,
+    newly_reached,
+    report_crossing,
+)
 from crushform_gpu.kernels.dent_plan import PATCH_BULGE, POINT_BULGE, Dent, plan_dent
 from crushform_gpu.kernels.hashing import NOISE, key_of, mix, share, u32
-from crushform_gpu.kernels.lattice import CHANNELS, NODE_CHANNELS, TILE, resolution_of
-from crushform_gpu.kernels.rows import Definition, HitCode, Shape, Vehicle
+from crushform_gpu.kernels.lattice import (
+    CHANNELS,
+    NODE_CHANNELS,
+    TILE,
+    resolution_of,
+)
+from crushform_gpu.kernels.rows import Box, Definition, HitCode, Shape, Vehicle
 from crushform_gpu.kernels.runtime import (
     LANES,
     Float,
@@ -32,10 +44,15 @@ _GPU_BLOCK = 256
 
 
 @traced
+def _above_zero(a: Any) -> Any:
+    return greater(a, 0.0)
+
+
+@traced
 def _falloff(squared: Any) -> Any:
-    """1 at the middle, smoothly 0 from a squared relative distance of 1 on."""
-    q = ti.lang.impl.expr_init(ti.min(squared, 1.0))
-    return (1 - q) * (1 - q) * (1 + 0.5 * q)
+    """1 at the middle, smoothly 0 from a squared relative distance of 1 on: (1 - q)^2 (1 + q / 2)."""
+    left = ti.lang.impl.expr_init(_above_zero(1 - squared))
+    return left * left * (1.5 - 0.5 * left)
 
 
 @traced
@@ -58,48 +75,46 @@ def move_nodes(
     y = node[1] * scale[1] + moved[1] - dent[Dent.centre + 1]
     z = node[2] * scale[2] + moved[2] - dent[Dent.centre + 2]
     along = x * dent[Dent.direction] + y * dent[Dent.direction + 1] + z * dent[Dent.direction + 2]
-    level = x * dent[Dent.level] + y * dent[Dent.level + 1]
-    upright = x * dent[Dent.upright] + y * dent[Dent.upright + 1] + z * dent[Dent.upright + 2]
+    inside = _above_zero(along) * dent[Dent.per_fold]
+    outside = _above_zero((0 - dent[Dent.shelter]) - along) * dent[Dent.per_radius]
+    depth, swelling = node[3] * dent[Dent.depth], profile[1] * (1 - profile[2])
 
-    inside = ti.max(along, 0.0) * dent[Dent.per_fold]
-    outside = ti.min(along + dent[Dent.shelter], 0.0) * dent[Dent.per_radius]
-    past_width = ti.max(ti.max(level, 0 - level) - dent[Dent.half_patch], 0.0) * dent[Dent.per_lateral]
-    past_height = ti.max(ti.max(upright, 0 - upright) - dent[Dent.half_patch + 1], 0.0) * dent[Dent.per_lateral]
-    off_face = outside * outside + past_width * past_width + past_height * past_height
-    distance = off_face + inside * inside
-    weight = _falloff(distance)
-    depth = node[3] * dent[Dent.depth]
-    fold = depth * weight
-
-    push = fold * (1 - profile[0] * noise)
-    swell = fold * (profile[1] * (1 - profile[2]) * POINT_BULGE)
+    # Each shape gives its weight, its push along the direction, and its bulge, which takes the place of x, y and z.
+    distance, weight, push = along, along, along
     if is_patch:
-        push = ti.min(ti.max(depth - along, 0.0), depth * dent[Dent.gain]) * _falloff(off_face)
-        swell = fold * inside * (profile[1] * (1 - profile[2]) * PATCH_BULGE)
-    # The bulge stays square to the hit, so it never deepens the dent. Down is against `upright`, by its z.
-    sag = fold * distance * (4 * profile[1] * profile[2] * dent[Dent.upright + 2])
-    lateral = 1 / dent[Dent.per_lateral]
-    widen = swell * level * (1 / (lateral + dent[Dent.half_patch]))
-    lift = swell * upright * (1 / (lateral + dent[Dent.half_patch + 1])) - sag
-
-    x = (
-        moved[0]
-        + push * dent[Dent.direction]
-        + widen * dent[Dent.level]
-        + lift * dent[Dent.upright]
-        + fold * dent[Dent.drag]
-    )
-    y = (
-        moved[1]
-        + push * dent[Dent.direction + 1]
-        + widen * dent[Dent.level + 1]
-        + lift * dent[Dent.upright + 1]
-        + fold * dent[Dent.drag + 1]
-    )
-    z = moved[2] + push * dent[Dent.direction + 2] + lift * dent[Dent.upright + 2] + fold * dent[Dent.drag + 2]
-    cap, size = ti.min(node[4], profile[3]), ti.sqrt(x * x + y * y + z * z + 1e-20)
+        level = x * dent[Dent.level] + y * dent[Dent.level + 1]
+        upright = x * dent[Dent.upright] + y * dent[Dent.upright + 1] + z * dent[Dent.upright + 2]
+        past_width = _above_zero(ti.max(level, 0 - level) - dent[Dent.half_patch])
+        past_height = _above_zero(ti.max(upright, 0 - upright) - dent[Dent.half_patch + 1])
+        off_face = (
+            outside * outside + (past_width * past_width + past_height * past_height) * dent[Dent.per_lateral] ** 2
+        )
+        distance = off_face + inside * inside
+        weight = _falloff(distance)
+        push = lesser(_above_zero(depth - along), depth * dent[Dent.gain]) * _falloff(off_face)
+        swell, lateral = depth * weight * inside, 1 / dent[Dent.per_lateral]
+        widen = swell * level * (swelling * PATCH_BULGE / (lateral + dent[Dent.half_patch]))
+        lift = swell * upright * (swelling * PATCH_BULGE / (lateral + dent[Dent.half_patch + 1]))
+        x = widen * dent[Dent.level] + lift * dent[Dent.upright]
+        y = widen * dent[Dent.level + 1] + lift * dent[Dent.upright + 1]
+        z = lift * dent[Dent.upright + 2]
+    else:
+        axial = inside + outside  # one of them is 0
+        distance = (x * x + y * y + z * z - along * along) * dent[Dent.per_lateral] ** 2 + axial * axial
+        weight = _falloff(distance)
+        swell = depth * weight * (swelling * POINT_BULGE * dent[Dent.per_lateral])
+        push = depth * weight * (1 - profile[0] * noise) - swell * along
+        x, y, z = x * swell, y * swell, z * swell
+    # The sag, like the rest of the bulge, stays square to the hit, so it never deepens the dent.
+    fold = depth * weight
+    sag = fold * distance * (4 * profile[1] * profile[2])
+    push = push + sag * dent[Dent.direction + 2]
+    x = (moved[0] + x) + (push * dent[Dent.direction] + fold * dent[Dent.drag])
+    y = (moved[1] + y) + (push * dent[Dent.direction + 1] + fold * dent[Dent.drag + 1])
+    z = (moved[2] + z - sag) + (push * dent[Dent.direction + 2] + fold * dent[Dent.drag + 2])
+    cap, size = lesser(node[4], profile[3]), ti.sqrt(x * x + y * y + z * z + 1e-20)
     kept = ti.select(size > cap, cap * _UNDER_THE_CAP / size, 1.0)
-    return x * kept, y * kept, z * kept, ti.min(moved[3] + weight * weight * dent[Dent.wear], 1.0)
+    return x * kept, y * kept, z * kept, lesser(moved[3] + weight * weight * dent[Dent.wear], 1.0)
 
 
 @traced
@@ -138,6 +153,8 @@ def dent_by_tiles(
     reported: Ints2,
     crossings: Floats2,
     counter: Ints1,
+    box_tiles: Ints1,
+    box_ranks: Tiles,
 ) -> None:
     """Plan, dent and judge each chosen hit while its nodes are in cache. The tiles are views of the same memory."""
     ti.loop_config(block_dim=64)
@@ -151,6 +168,13 @@ def dent_by_tiles(
         size, key = resolution_of(definitions, definition), _noise_key(vehicles, body)
         first_tile = whole(definitions, definition, Definition.first_tile)
         low, high = read(3, dents, n, Dent.low), read(3, dents, n, Dent.high)
+        # Taichi has no prefetch. Reading a number from each cache line first has them all on their way at once.
+        touched = 0.0
+        for i in range(int(low[0]), int(high[0]) + 1):
+            first = (i * (size[1] >> 2) + (int(low[1]) >> 2)) * (size[2] >> 2)
+            for tile in range(first, first + ((int(high[1]) >> 2) - (int(low[1]) >> 2) + 1) * (size[2] >> 2)):
+                touched += total(vector(*_held(page, CHANNELS, start + tile * TILE, LANES)))
+        dents[n, Dent.wear] = touched  # kept, or the reads would be optimised away
         for i in range(int(low[0]), int(high[0]) + 1):
             for j in range(int(low[1]) >> 2, (int(high[1]) >> 2) + 1):
                 for k in range(int(low[2]) >> 2, (int(high[2]) >> 2) + 1):
@@ -162,7 +186,20 @@ def dent_by_tiles(
                     x, y, z, scratch = move_nodes(dent, profile, scale, node, moved, noise, dent[Dent.gain] > 0)
                     page_tiles[row], page_tiles[row + 1], page_tiles[row + 2], page_tiles[row + 3] = x, y, z, scratch
         for box in range(whole(definitions, definition, Definition.box_count)):
-            judge_box(page, start, boxes, box_nodes, reported, crossings, counter, h, body, definition, box, low, high)
+            if needs_judging(boxes, reported, body, definition, box, low, high):
+                greatest, mean, ranks = measure_by_tiles(
+                    page_tiles,
+                    start,
+                    box_tiles,
+                    box_ranks,
+                    whole(boxes, definition, box, Box.first_tile),
+                    whole(boxes, definition, box, Box.tile_count),
+                    boxes[definition, box, Box.node_count],
+                )
+                reached = newly_reached(boxes, reported, body, definition, box, greatest, mean)
+                if reached:
+                    deepest = box_nodes[whole(boxes, definition, box, Box.first_node) + first_rank(ranks)]
+                    report_crossing(crossings, counter, h, box, reached, greatest, mean, deepest)
 
 
 @func
@@ -228,20 +265,11 @@ def dent_by_nodes(
     for n, box in ti.ndrange(chosen.shape[0], reported.shape[1]):
         body = codes[HitCode.body, chosen[n]]
         definition = vehicles[body, Vehicle.definition]
-        if box < whole(definitions, definition, Definition.box_count):
-            low, high = read(3, dents, n, Dent.low), read(3, dents, n, Dent.high)
-            judge_box(
-                page,
-                starts[n],
-                boxes,
-                box_nodes,
-                reported,
-                crossings,
-                counter,
-                chosen[n],
-                body,
-                definition,
-                box,
-                low,
-                high,
-            )
+        low, high = read(3, dents, n, Dent.low), read(3, dents, n, Dent.high)
+        is_judged = box < whole(definitions, definition, Definition.box_count)
+        if is_judged and needs_judging(boxes, reported, body, definition, box, low, high):
+            first, count = whole(boxes, definition, box, Box.first_node), whole(boxes, definition, box, Box.node_count)
+            greatest, mean, deepest = measure(page, starts[n], box_nodes, first, count)
+            reached = newly_reached(boxes, reported, body, definition, box, greatest, mean)
+            if reached:
+                report_crossing(crossings, counter, chosen[n], box, reached, greatest, mean, deepest)

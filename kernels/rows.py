@@ -127,6 +127,8 @@ class Box(Row):
 
     first_node = span()
     node_count = span()
+    first_tile = span()  # the same list by tiles, for SIMD
+    tile_count = span()
     low = span(3)  # node indices that bound the list
     high = span(3)
     max_threshold = span()  # [cm]

@@ -9,9 +9,10 @@ from crushform_gpu._engine.definitions import Definitions
 from crushform_gpu._engine.values import Values
 from crushform_gpu._inputs.kinds import Kind
 from crushform_gpu._models.model import SIDES
-from crushform_gpu.kernels.lattice import offset_of
+from crushform_gpu.kernels.lattice import CHANNELS, TILE, offset_of
 from crushform_gpu.kernels.memory import upload
 from crushform_gpu.kernels.rows import Box
+from crushform_gpu.kernels.runtime import LANES
 
 _NEVER = 1e30
 _FLUSH_CM = 5.0  # a part this near the body's box is on its outside
@@ -33,6 +34,8 @@ class Boxes:
         )
         self._rows[..., Box.low : Box.low + 3] = self._rows[..., Box.max_threshold :] = _NEVER
         self._lists: list[Array] = [np.zeros(1, int)]
+        self._tiles: list[Array] = [np.zeros(1, int)]
+        self._ranks: list[Array] = [np.zeros((1, LANES))]
         for number, kind in enumerate(definitions.kinds):
             self._add_panes(number, kind, definitions.surfaces[number].pane_box)
             self._add_parts(number, kind, definitions.surfaces[number].part_box, definitions.mount_slots)
@@ -40,18 +43,27 @@ class Boxes:
                 self._add(number, self.zones + slot, kind.layout.nodes_in_box(box))
         self.rows = upload(self._rows.reshape(-1, *self._rows.shape[2:]))
         self.nodes = upload(np.concatenate(self._lists))
-        del self._rows, self._lists
+        self.tiles = upload(np.concatenate(self._tiles))  # rows of 16 floats from the start of a lattice
+        self.ranks = upload(np.concatenate(self._ranks))  # each of their lanes' place in the box's list
+        del self._rows, self._lists, self._tiles, self._ranks
 
     def _add(self, kind: int, slot: int, nodes: Array, count: Any = None, **thresholds: Any) -> None:
         if not len(nodes):
             return
+        offsets = offset_of(*nodes.T, *self._values.plan.kinds[kind].layout.resolution[1:])
+        tiles, tile_of_node = np.unique(offsets // TILE, return_inverse=True)
+        ranks = np.full((len(tiles), LANES), len(nodes), float)
+        ranks[tile_of_node, offsets % LANES] = np.arange(len(nodes))
         row = self._rows[:, kind, slot]
-        row[:, : Box.max_threshold] = (sum(map(len, self._lists)), len(nodes), *nodes.min(axis=0), *nodes.max(axis=0))
+        row[:, : Box.low] = sum(map(len, self._lists)), len(nodes), sum(map(len, self._tiles)), len(tiles)
+        row[:, Box.low : Box.max_threshold] = *nodes.min(axis=0), *nodes.max(axis=0)
         if count is not None:
             row[:, Box.node_count] = count
         for column, value in thresholds.items():
             row[:, getattr(Box, column)] = self._values.in_variants([value])[:, 0]
-        self._lists.append(offset_of(*nodes.T, *self._values.plan.kinds[kind].layout.resolution[1:]))
+        self._lists.append(offsets)
+        self._tiles.append(tiles * CHANNELS)
+        self._ranks.append(ranks)
 
     def _add_panes(self, number: int, kind: Kind, pane_boxes: Array) -> None:
         for n, values in enumerate(kind.panes):

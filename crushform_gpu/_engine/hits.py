@@ -140,7 +140,17 @@ class Hits(Stateful):
         for page, places, starts in stage.lattices.by_page(bodies):
             if on_cpu():
                 tiles, nodes = page.data.reshape(-1, LANES), definitions.nodes
-                dent_by_tiles(page.data, tiles, nodes, nodes.reshape(-1, LANES), starts, denting[places], *shared)
+                dent_by_tiles(
+                    page.data,
+                    tiles,
+                    nodes,
+                    nodes.reshape(-1, LANES),
+                    starts,
+                    denting[places],
+                    *shared,
+                    stage.boxes.tiles,
+                    stage.boxes.ranks,
+                )
             else:
                 dent_by_nodes(page.data, definitions.nodes, starts, denting[places], *shared)
         if self._has_neighbours:
