@@ -23,6 +23,7 @@ from crushform_gpu._inputs.scenario import Record
 from crushform_gpu._runfile.datasets import rows_of_scenes
 from crushform_gpu._runfile.run import open_file
 from crushform_gpu._runfile.stored_plan import read_plan
+from crushform_gpu._settings.layers import read_layer
 from crushform_gpu._tables.words import Event
 
 _USUAL_INTERVAL = 0.05  # [s]
@@ -107,10 +108,24 @@ def _follower_plan(judge: Plan, scenes: Array, interval: float | None, steps: in
         interval = judge.scenario.record.interval or usual
     if not (isinstance(interval, numbers.Real) and 0 < interval < math.inf):
         raise InputError(f"--interval takes seconds above 0, not {interval!r}")
-    overrides = dict(judge.scenario.overrides)
-    overrides.pop("world.judge_only", None)  # so that ours is the last word
+    overrides = _without_judge_only(judge.scenario.overrides) | {"world.judge_only": False}
     record = Record(interval=float(interval), scenes=scenes.tolist())
-    return Plan(judge.scenario.replace(record=record, overrides=overrides | {"world.judge_only": False}), judge.assets)
+    return Plan(judge.scenario.replace(record=record, overrides=overrides), judge.assets)
+
+
+def _without_judge_only(settings: dict[str, Any]) -> dict[str, Any]:
+    """In any spelling, since a setting may be given only once."""
+
+    def states_it(table: dict[str, Any]) -> bool:
+        return "world.judge_only" in read_layer(table, "--set", label="").values
+
+    kept = {}
+    for key, value in settings.items():
+        if not states_it({key: value}):
+            kept[key] = value
+        elif isinstance(value, dict):
+            kept[key] = {name: inner for name, inner in value.items() if not states_it({key: {name: inner}})}
+    return kept
 
 
 def _start(backend: str, recorded: str) -> str:
