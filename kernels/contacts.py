@@ -10,6 +10,7 @@ from crushform_gpu.kernels.trunks import Trunk
 TOUCH_M = 0.02  # bodies this near have not parted
 OVERLAP_M = 1e-3  # a posed pair overlaps from this deep on, so that poses that just touch are no crash
 _FLAT_SINE = 0.17  # faces within 10 degrees meet as a patch
+_LEAST_PATCH_M = 0.25  # a narrower overlap, as with the end of a wall, is a point
 _ARM_M = 0.5  # a vehicle this near arms a trunk
 _TURN_PER_SUBSTEP, _MOST_SUBSTEPS = 0.03, 64  # [radians] along a posed path
 _FAST_CLOSING = 2.0  # [m/s]
@@ -29,13 +30,14 @@ class Contact(Row):
     pushes = span(3)  # [N s] at the two points, and along the face: the solver's
     impulse = span()  # [N s] from here on, what a crash needs
     approach = span()  # [m/s] at the contact, before the impulse
-    closing = span()  # [m/s] of the two origins, after it
+    closing = span()  # [m/s] after it: of the two origins, or of the far end of a patch
     slide = span()  # [m/s] of b against a, to the left of the normal
     patch_width = span()  # [m] 0: a point
     point_a = span(2)  # [m] in each body's own axes
     point_b = span(2)
     push_a = span(2)  # the way that each body's metal is pushed, in its own axes
     push_b = span(2)
+    shock = span()  # [m/s] the fastest approach in its island
 
 
 class ContactCode(Row):
@@ -92,9 +94,13 @@ def sweep(
 
 @func
 def _manifold(
-    apart: Vector, normal: Vector, heading: Vector, half: Vector, other_heading: Vector, other_half: Vector
-) -> Any:
-    """Where the other box's nearest edge meets this box's face: the ends of the overlap along the face, with their gaps."""
+    apart: Vector, normal: Vector, heading: Vector, half: Vector, other_heading: Vector, other_half: Vector,
+    graze: Float,
+) -> Any:  # fmt: skip
+    """Where the other box's nearest edge meets this box's face: the overlap's ends along the face, and their gaps.
+
+    Flat faces that overlap by less than `graze` pass beside each other.
+    """
     along = left_of(normal)
     inward = unturned(normal, other_heading)
     corner = ti.select(inward > 0, -other_half, other_half)
@@ -105,8 +111,10 @@ def _manifold(
     gaps = vector(dot(first, normal), dot(second, normal)) - face
     clipped = clamp(places, -width, width)
     slope = (gaps[1] - gaps[0]) / (places[1] - places[0])
-    is_beside = ti.min(places[0], places[1]) > width + OVERLAP_M or ti.max(places[0], places[1]) < -width - OVERLAP_M
-    return clipped, gaps + (clipped - places) * slope, face, ti.abs(slope) < _FLAT_SINE, is_beside
+    is_flat = ti.abs(slope) < _FLAT_SINE
+    edge = width + OVERLAP_M - ti.select(is_flat, graze, 0.0)
+    is_beside = ti.min(places[0], places[1]) > edge or ti.max(places[0], places[1]) < -edge
+    return clipped, gaps + (clipped - places) * slope, face, is_flat, is_beside
 
 
 @func
@@ -128,7 +136,7 @@ def _arms_trunks(bodies: Shared, codes: Shared, definitions: Shared, vehicle: In
 @func
 def _touch(
     bodies: Shared, codes: Shared, definitions: Shared, trunks: Shared, contacts: Shared, contact_codes: Shared,
-    counter: Shared, armed: Shared, armed_counter: Shared, a: Int, b: Int, origins: Vector, way_a: Vector, way_b: Vector,
+    counter: Shared, armed: Shared, armed_counter: Shared, a: Int, b: Int, origins: Vector, whole_way: Vector,
 ) -> None:  # fmt: skip
     mode_a, mode_b = codes[a, BodyCode.mode], codes[b, BodyCode.mode]
     is_trunk = mode_b == Mode.TRUNK.value
@@ -140,7 +148,7 @@ def _touch(
     substeps = ti.min(int(ti.ceil((ti.abs(turn_a) + ti.abs(turn_b)) / _TURN_PER_SUBSTEP)), _MOST_SUBSTEPS)
     slack = ti.select(is_solved, TOUCH_M, 0.0)
     half_a, half_b = read(2, bodies, a, Body.half) - ti.select(is_solved, 0.0, OVERLAP_M), read(2, bodies, b, Body.half)
-    way = (way_b - way_a) / ti.max(substeps, 1)
+    way = whole_way / ti.max(substeps, 1)
 
     time, first_gap, normal, is_face_of_a = 2.0, 0.0, vector(1.0, 0.0), 1
     heading_a, heading_b, centre_a, centre_b, apart = normal, normal, normal, normal, origins
@@ -180,21 +188,19 @@ def _touch(
             apart * sign, outward,
             ti.select(is_face_of_a, heading_a, heading_b), ti.select(is_face_of_a, half_a, half_b),
             ti.select(is_face_of_a, heading_b, heading_a), ti.select(is_face_of_a, half_b, half_a),
+            ti.select(mode_b == Mode.WALL.value, TOUCH_M, 0.0),  # so that the joint of two walls snags nobody
         )  # fmt: skip
         if not is_beside:
             gap = ti.min(gaps[0], gaps[1])
             deepest = ti.select(gaps[0] < gaps[1], places[0], places[1])
             middle, width = (places[0] + places[1]) / 2, ti.abs(places[1] - places[0])
             has_two = ti.max(gaps[0], gaps[1]) <= ti.max(gap, 0.0) + TOUCH_M and width > 0.05 and not is_trunk
-            on_face = ti.select(is_face_of_a, centre_a, centre_a + apart) + outward * (
-                face + gap / 2
-            )  # from a's origin
-            point = on_face + left_of(outward) * ti.select(has_two, middle, deepest)
+            # Points are from a's origin.
+            on_face = ti.select(is_face_of_a, centre_a, centre_a + apart) + outward * (face + gap / 2)
+            point = on_face + left_of(outward) * ti.select(has_two or is_trunk, middle, deepest)
             struck = on_face + left_of(outward) * ti.select(is_flat, middle, deepest)
-            patch_width = ti.select(is_flat and not is_trunk, width, 0.0)
-            if (
-                mode_b == Mode.WALL.value and not is_face_of_a and not is_flat
-            ):  # a wall flattens the corner that meets it
+            patch_width = ti.select(is_flat and width >= _LEAST_PATCH_M and not is_trunk, width, 0.0)
+            if mode_b == Mode.WALL.value and not is_face_of_a and not is_flat:  # it flattens the corner that meets it
                 patch_width = 2 * ti.min(width, _reach(heading_b, half_b, left_of(normal)) - ti.abs(deepest) + 0.1)
             origin_b = centre_a + apart - centre_b
             arm_b = point - origin_b
@@ -215,6 +221,7 @@ def _touch(
             write(contacts, c, Contact.point_b, unturned(struck - origin_b, heading_b))
             write(contacts, c, Contact.push_a, unturned(-normal, heading_a))
             write(contacts, c, Contact.push_b, unturned(normal, heading_b))
+            contacts[c, Contact.shock] = 0.0
             posed = ti.select(is_posed, ti.select(first_gap > -TOUCH_M, 1, 2), 0)
             is_listed = codes[a, BodyCode.is_listed] != 0 and (
                 codes[b, BodyCode.is_listed] != 0 or mode_b > Mode.AWAKE.value
@@ -230,8 +237,9 @@ def _touch(
 
 @Kernel
 def find_contacts(
-    pairs: Ints2, pair_count: Int, bodies: Floats2, codes: Ints2, definitions: Floats2, trunks: Floats2, step_seconds: Float,
-    contacts: Floats2, contact_codes: Ints2, counter: Ints1, armed: Ints2, armed_counter: Ints1, even_asleep: Int,
+    pairs: Ints2, pair_count: Int, bodies: Floats2, codes: Ints2, definitions: Floats2, trunks: Floats2,
+    step_seconds: Float, contacts: Floats2, contact_codes: Ints2, counter: Ints1, armed: Ints2, armed_counter: Ints1,
+    even_asleep: Int,
 ) -> None:  # fmt: skip
     """Append the pairs that touch in this step, and the dormant trunks that a vehicle has come near."""
     ti.loop_config(block_dim=256)
@@ -241,7 +249,7 @@ def find_contacts(
         is_astir = mode_a == Mode.AWAKE.value or mode_b == Mode.AWAKE.value or even_asleep != 0
         if mode_a == Mode.POSED.value or mode_b == Mode.POSED.value:
             is_astir = is_astir or length(read(3, bodies, a, Body.path)) + length(read(3, bodies, b, Body.path)) > 0
-        if is_astir and mode_a <= Mode.POSED.value and mode_b != Mode.ABSENT.value:
+        if is_astir and mode_a <= Mode.POSED.value and mode_b != Mode.ABSENT.value and mode_b != Mode.LOGGED.value:
             way_a, way_b = (
                 read(2, bodies, a, Body.velocity) * step_seconds,
                 read(2, bodies, b, Body.velocity) * step_seconds,
@@ -264,21 +272,9 @@ def find_contacts(
             beyond = ti.abs(local) - read(2, bodies, a, Body.half)
             if ti.max(beyond[0], beyond[1]) <= reach:
                 _touch(
-                    bodies,
-                    codes,
-                    definitions,
-                    trunks,
-                    contacts,
-                    contact_codes,
-                    counter,
-                    armed,
-                    armed_counter,
-                    a,
-                    b,
-                    origins,
-                    way_a,
-                    way_b,
-                )
+                    bodies, codes, definitions, trunks, contacts, contact_codes, counter, armed, armed_counter, a, b,
+                    origins, way_b - way_a,
+                )  # fmt: skip
 
 
 @Kernel

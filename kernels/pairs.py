@@ -66,7 +66,8 @@ def draw_boxes(chosen: Ints1, bodies: Floats2, codes: Ints2, step_seconds: Float
         elif mode == Mode.WALL.value:
             room = _NEEDED_ROOM_M
         elif mode == Mode.TRUNK.value:
-            room = TRUNK_ROOM_M + length(read(2, bodies, body, Body.centre))
+            # Its square turns to face each vehicle, so a corner may point any way.
+            room = TRUNK_ROOM_M + length(read(2, bodies, body, Body.centre)) + 0.42 * bodies[body, Body.half]
         low, high = swept_box(bodies, codes, body, way, room)
         write(codes, body, BodyCode.low, low)
         write(codes, body, BodyCode.high, high)

@@ -123,9 +123,10 @@ def solve_islands(
     for island in range(island_starts.shape[0] - 1):
         first, last = island_starts[island], island_starts[island + 1]
         d = body_codes[codes[order[first], ContactCode.a], BodyCode.definition]
-        struck_at, deepest = 2.0, 0.0
+        struck_at, deepest, shock = 2.0, 0.0, 0.0
         for n in range(first, last):
             deepest = ti.min(deepest, contacts[order[n], Contact.gap])
+            shock = ti.max(shock, contacts[order[n], Contact.approach])
             if contacts[order[n], Contact.approach] > _IMPACT_SPEED:
                 struck_at = ti.min(struck_at, contacts[order[n], Contact.time])
 
@@ -159,7 +160,12 @@ def solve_islands(
             fastest = ti.max(fastest, length(taken_a), length(taken_b))
             relative = read(2, bodies, a, Body.velocity) + taken_a - read(2, bodies, b, Body.velocity) - taken_b
             contacts[c, Contact.impulse] = contacts[c, Contact.pushes] + contacts[c, Contact.pushes + 1]
-            contacts[c, Contact.closing] = dot(relative, read(2, contacts, c, Contact.normal))
+            closing = dot(relative, read(2, contacts, c, Contact.normal))
+            if contacts[c, Contact.half_span] == 0:  # a face that met with one end swings its other end in
+                spin_a = bodies[a, Body.spin] + bodies[a, Body.taken + 2] * contacts[c, Contact.yields]
+                spin_b = bodies[b, Body.spin] + bodies[b, Body.taken + 2] * contacts[c, Contact.yields + 1]
+                closing += ti.abs(spin_a - spin_b) * contacts[c, Contact.patch_width] / 2
+            contacts[c, Contact.closing], contacts[c, Contact.shock] = closing, shock
         lead = ti.select(struck_at > 1, 0.0, struck_at * step_seconds)
         lag = ti.max(step_seconds - lead - _MOST_UNCHECKED_M / (fastest + 1e-6), 0.0)
         for n in range(first, last):

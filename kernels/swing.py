@@ -80,9 +80,8 @@ def swing_parts(
         closed_arm = read(3, mounts, hinge, mount, Mount.arm) * scale
         along = axis * dot(axis, closed_arm)
         radial, sideways = closed_arm - along, cross(axis, closed_arm)
-        inertia = ti.max(
-            mounts[hinge, mount, Mount.gyration] * dot(scale, scale) / 3 + dot(radial, radial), 1e-6
-        )  # per kg
+        gyration = mounts[hinge, mount, Mount.gyration] * dot(scale, scale) / 3
+        inertia = ti.max(gyration + dot(radial, radial), 1e-6)  # per kg
         stop = mounts[hinge, mount, Mount.open_angle]
         if stop == 0:
             stop = hinges[d, part, Hinge.open_angle] * (math.pi / 180)

@@ -16,6 +16,9 @@ LONGEST_CRASH_SECONDS = 0.15
 CRASHES_PER_SCENE = 10**9  # a crash's number is its scene x this + its count there, whatever else runs
 _LEAST_APPROACH = 0.25  # [m/s] a slower touch is leaning
 _LEAST_SHOVE = 1.0  # [m/s] in one step: a pair that was leaning has been rammed
+# Crush opens a gap, and so do a posed vehicle's jumps. A pair that closes it again this soon and this slowly is still
+# leaning: else a driver who stays on the throttle would dent, gain a run-up and hit again without end.
+_PARTING_SECONDS, _LEAST_RETURN = 0.75, 2.0  # and [m/s]
 _STOPPED_CLOSING = 0.05  # [m/s]
 _END_HEIGHT_SHARE = 0.62  # of a vehicle's height that its front or rear strikes with: up to the hood
 
@@ -24,7 +27,7 @@ def _no_crashes() -> Columns:
     contact = np.zeros((0, Contact.WIDTH), np.float32)
     return {
         "key": np.zeros(0, np.int64),
-        "first_step": np.zeros(0, np.int64),
+        "steps_left": np.zeros(0, np.float32),
         "impulse": np.zeros(0),
         "contact": contact,
     }
@@ -43,57 +46,83 @@ class Crashes(Stateful):
     def __init__(self, stage: Stage, trees: Trees) -> None:
         self._stage, self._trees = stage, trees
         self.open = _no_crashes()  # by key; `contact` is that of the step with the greatest impulse
-        self.spent = np.zeros(0, np.int64)  # the keys of pairs that have crashed and not yet parted
+        # Pairs that have crashed, by key, and the step in which each last touched.
+        self.spent = {"key": np.zeros(0, np.int64), "touched": np.zeros(0, np.int64)}
+        self._parting = int(stage.plan.steps_in(_PARTING_SECONDS))
         self.counts = np.zeros(len(stage.cast.scenes), np.int64)
-        self._longest = max(1, int(stage.plan.steps_in(LONGEST_CRASH_SECONDS)))
+        self._longest = LONGEST_CRASH_SECONDS / stage.plan.step_seconds
         self._bumper_cm = np.array([kind.model.bumper_height_cm for kind in stage.plan.kinds])
         self._fixture_cm = np.r_[[wall.height_m * 100 for wall in stage.plan.scenario.wall], 2 * trees.radius_m * 100]
 
     @property
     def are_pending(self) -> bool:
-        return bool(len(self.spent) or len(self.open["key"]))
+        return bool(len(self.open["key"]))
 
     def update(self, contacts: Array, codes: Array) -> Columns | None:
         """Take in a step's contacts, in order of their keys. Returns the hits of the crashes that have ended."""
         if not len(contacts) and not self.are_pending:
             return None
-        keys, posed, step = pair_keys(codes), codes[:, ContactCode.is_posed], self._stage.step
-        is_spent = _find(self.spent, keys)[1]
+        keys, posed = pair_keys(codes), codes[:, ContactCode.is_posed]
+        least_approach = self._least_approach(keys, codes)
         if posed.any():
-            self._solve_posed(contacts, codes, np.flatnonzero((posed == 1) & ~is_spent))
-        places, is_open = _find(self.open["key"], keys)
+            is_first = (posed == 1) & (contacts[:, Contact.approach] > least_approach)
+            self._solve_posed(contacts, codes, np.flatnonzero(is_first))
+            contacts[(posed > 0) & ~is_first, Contact.impulse] = 0
         impulse = contacts[:, Contact.impulse]
         has_stopped = (contacts[:, Contact.closing] <= _STOPPED_CLOSING) | (posed > 0)
-        is_over = self.open["first_step"] + self._longest <= step + 1
+        places, is_open = _find(self.open["key"], keys)
+        share = self.open["steps_left"].clip(max=1)  # of this step's impulse, so that the step's length matters little
+        self.open["steps_left"] -= 1
+        is_over = self.open["steps_left"] <= 0
         if is_open.any():
             rows, places = np.flatnonzero(is_open), places[is_open]
-            self.open["impulse"][places] += impulse[rows]
+            self.open["impulse"][places] += impulse[rows] * share[places]
             is_over[places] |= has_stopped[rows]
             is_stronger = impulse[rows] > self.open["contact"][places, Contact.impulse]
             self.open["contact"][places[is_stronger]] = contacts[rows[is_stronger]]
-        new = np.flatnonzero(~is_open & ~is_spent & (impulse > 0) & (posed < 2))
+        # A pair that was leaning has been rammed if another contact of its island is a crash.
+        approach = contacts[:, Contact.approach]
+        is_struck = approach > least_approach
+        is_shaken = (approach <= _LEAST_APPROACH) & (
+            contacts[:, Contact.shock] > np.minimum(least_approach, _LEAST_RETURN)
+        )
+        new = np.flatnonzero((is_struck | is_shaken) & ~is_open & (impulse > 0))
         if len(new):
-            lightest = (
-                self._stage.bodies.rows.column(codes[new, :2].ravel(), Body.inverse_mass).reshape(-1, 2).max(axis=1)
-            )
-            new = new[(contacts[new, Contact.approach] > _LEAST_APPROACH) | (impulse[new] * lightest > _LEAST_SHOVE)]
-            begun = {
-                "key": keys[new],
-                "first_step": np.full(len(new), step),
-                "impulse": impulse[new],
-                "contact": contacts[new],
-            }
-            joined = concatenate([self.open, begun])
+            give = self._stage.bodies.rows.column(codes[new, :2].ravel(), Body.inverse_mass)
+            new = new[is_struck[new] | (impulse[new] * np.maximum(give[::2], give[1::2]) > _LEAST_SHOVE)]
+            begun = {"key": keys[new], "impulse": impulse[new], "contact": contacts[new]}
+            joined = concatenate([self.open, begun | {"steps_left": contacts[new, Contact.time] + self._longest}])
             order = np.argsort(joined["key"])
             self.open.update(take(joined, order))
-            is_over = np.concatenate([is_over, has_stopped[new] | (self._longest == 1)])[order]
+            is_over = np.concatenate([is_over, has_stopped[new]])[order]
             self._trees.note_pushers(codes[new, ContactCode.a], codes[new, ContactCode.b])
-        self.spent = keys[is_spent]
+        return self._end(is_over)
+
+    def _least_approach(self, keys: Array, codes: Array) -> Array:
+        """[m/s] what each contact needs to begin a crash. Notes that the spent pairs among them still touch."""
+        least, step = np.full(len(keys), _LEAST_APPROACH, np.float32), self._stage.step
+        places, is_spent = _find(self.spent["key"], keys)
+        # Where nothing yields, only pairs that were apart are reported at all.
+        rows = np.flatnonzero(is_spent & (codes[:, ContactCode.island] >= 0))
+        since = step - self.spent["touched"][places[rows]]
+        rows, since = rows[since <= self._parting], since[since <= self._parting]
+        least[rows] = np.where(since > 1, _LEAST_RETURN, np.inf)
+        self.spent["touched"][places[rows]] = step
+        return least
+
+    def cut_short(self) -> Columns | None:
+        """The hits of the crashes that are still under way, with the impulse that they have had so far."""
+        return self._end(np.ones(len(self.open["key"]), bool))
+
+    def _end(self, is_over: Array) -> Columns | None:
         if not is_over.any():
             return None
-        ended = take(self.open, is_over)
+        ended, step = take(self.open, is_over), self._stage.step
         self.open.update(take(self.open, ~is_over))
-        self.spent = np.sort(np.concatenate([self.spent, ended["key"]]))
+        is_kept = (step - self.spent["touched"] <= self._parting) & ~_find(ended["key"], self.spent["key"])[1]
+        spent = {"key": ended["key"], "touched": np.full(len(ended["key"]), step)}
+        spent = concatenate([take(self.spent, is_kept), spent])
+        self.spent.update(take(spent, np.argsort(spent["key"], kind="stable")))
         pairs = np.stack([ended["key"] >> 32, ended["key"] & 0xFFFFFFFF], axis=1).astype(np.int32)
         return self.hits_of(pairs, ended["impulse"], ended["contact"])
 
@@ -170,8 +199,7 @@ class Crashes(Stateful):
         return skin
 
     def forget(self, bodies: Array) -> None:
-        is_chosen = marks(self._stage.bodies.count, bodies)
-        self.open.update(
-            take(self.open, ~(is_chosen[self.open["key"] >> 32] | is_chosen[self.open["key"] & 0xFFFFFFFF]))
-        )
-        self.spent = self.spent[~(is_chosen[self.spent >> 32] | is_chosen[self.spent & 0xFFFFFFFF])]
+        if len(bodies):
+            is_chosen = marks(self._stage.bodies.count, bodies)
+            for pairs in (self.open, self.spent):
+                pairs.update(take(pairs, ~(is_chosen[pairs["key"] >> 32] | is_chosen[pairs["key"] & 0xFFFFFFFF])))

@@ -40,9 +40,8 @@ class Hinges(Stateful):
         """Rows of body, box, reached, max and mean, of parts and pins."""
         stage = self._stage
         is_pin = crossings["box"] >= stage.boxes.pins
-        rows = crossings["body"] * stage.part_slots + (
-            crossings["box"] - np.where(is_pin, stage.boxes.pins, stage.boxes.parts)
-        )
+        part = crossings["box"] - np.where(is_pin, stage.boxes.pins, stage.boxes.parts)
+        rows = (crossings["body"] * stage.part_slots + part).astype(np.int32)
         for at_pin, reading, cause in _DENT_RULES:
             chosen = np.flatnonzero((is_pin == at_pin) & (crossings["reached"] & reading > 0))
             body, value = crossings["body"][chosen], crossings["max" if reading == MAX_REACHED else "mean"][chosen]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from crushform_gpu._arrays import Array, stable_order
+from crushform_gpu._engine.bodies import turned
 from crushform_gpu._engine.neighbours import Neighbours
 from crushform_gpu._engine.stage import Stage
 from crushform_gpu._engine.trees import Trees
@@ -93,6 +94,19 @@ class Motion:
                 page.data, starts, dented[places], bodies.rows.data, bodies.codes.data, bodies.shapes.data,
                 stage.definitions.rows, stage.definitions.skin,
             )  # fmt: skip
+
+    def close_up(self, dented: Array) -> None:
+        """Fit the boxes of vehicles that have just crashed, and move each into the room that its crush has made.
+
+        The struck face stays where it is, so the crush does not part the pair; and the new box lies inside the old.
+        """
+        bodies = self._stage.bodies
+        dented = np.unique(dented)
+        before = bodies.rows.read(dented, Body.centre, 2)
+        self.fit_boxes(dented)
+        rows = bodies.rows.read(dented, 0, Body.centre + 2)
+        shift = turned(2 * (before - rows[:, Body.centre :]), rows[:, Body.heading : Body.heading + 2])
+        bodies.rows.write(dented, Body.offset, rows[:, Body.offset : Body.offset + 2] + shift)
 
     def refuse_overlaps(self) -> None:
         """Vehicles that start inside each other, a wall or a trunk are refused by number."""

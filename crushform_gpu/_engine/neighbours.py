@@ -54,8 +54,8 @@ class Neighbours:
     def __init__(self, stage: Stage) -> None:
         self._stage = stage
         largest = int(stage.cast.sizes.max()) + stage.bodies.fixture_count
-        self.are_none = largest <= 1 or bool(stage.plan.assets.traffic)
-        self._is_small = largest <= SMALL_SCENE
+        self.are_none = largest <= 1 or not stage.plan.scenario.fleet
+        self._is_small = largest <= SMALL_SCENE and not np.ptp(stage.cast.sizes)
         self._moving_grid, self._parked_grid = Grid(), Grid()
         self.pairs, self._probes = Scratch(2, np.int32), Scratch(2, np.int32)
         self.pair_count = 0

@@ -61,6 +61,14 @@ class Posing(Stateful):
         bodies.set_mode(body, Mode.POSED)
         self.has_paths = True
 
+    def excuse_newcomers(self, codes: Array) -> None:
+        """Appearing is no hit, even in another's way: make these contacts of a newcomer count as later touches."""
+        if self.has_paths and len(codes):
+            parties = codes[:, :2]
+            vehicles = np.where(parties < len(self.posed_at), parties, parties[:, :1])
+            is_new = (self.posed_at[vehicles] == self._stage.step) & (self.swept_at[vehicles] < 0)
+            codes[is_new.any(axis=1), ContactCode.is_posed] = 2
+
     def _resize(self, body: Array, size_m: Array) -> None:
         if np.isnan(size_m).all():
             return

@@ -101,8 +101,10 @@ class Simulation(Stateful):
             yield events
 
     def end(self) -> None:
-        """End a run: the inputs and timers stamped with its last moment still count, and later ones are reported."""
+        """End a run: crashes under way, and inputs and timers of its last moment, count; later ones are reported."""
         self._begin_step()
+        if hits := self.crashes.cut_short():
+            self._crash(hits)
         self.stage.events.flush(self.stage.time)
         for rows in self.script.never_due():
             self.skipped.add(rows, AFTER_THE_END)
@@ -143,9 +145,11 @@ class Simulation(Stateful):
         self.frames.record_if_due()
 
     def _move(self) -> None:
-        self._fit_boxes()
+        if self.hits.fresh_dents.blocks:
+            self.motion.fit_boxes(self._take_fresh_dents())
         has_moved = bool(self.motion.awake_count or self.posing.has_paths)
         contacts = self.motion.solve_contacts() if has_moved else _NO_CONTACTS
+        self.posing.excuse_newcomers(contacts[1])
         hits = self.crashes.update(*contacts)
         if has_moved:
             self.posing.has_paths = False
@@ -153,16 +157,16 @@ class Simulation(Stateful):
                 self.hinges.wake(woke)
         if hits:
             self._crash(hits)
-            self._fit_boxes()
+            if self.hits.fresh_dents.blocks:
+                self.motion.close_up(self._take_fresh_dents())
         self.trees.lean()
         self.hinges.swing()
         self.hinges.lost.let_go(has_moved)
         self.shards.throw_waiting()
 
-    def _fit_boxes(self) -> None:
-        if self.hits.fresh_dents.blocks:
-            self.motion.fit_boxes(self.hits.fresh_dents.drain()["body"])
-            self.hinges.lost.has_news = True
+    def _take_fresh_dents(self) -> Array:
+        self.hinges.lost.has_news = True
+        return self.hits.fresh_dents.drain()["body"]
 
     def _crash(self, hits: Columns) -> None:
         stage, body = self.stage, hits["body"]
@@ -231,6 +235,8 @@ class Simulation(Stateful):
         self.shards.remove(bodies)
         if not self.neighbours.are_none:  # their collision boxes grow back
             self.neighbours.enlist(bodies)
+            # One that has moved may have come to rest against something, and must make room for itself.
+            self._wake(bodies, Body.still)
 
     def wash(self, rows: Columns) -> None:
         self.stage.bodies.rows.write(rows["body"], Body.dirt, 0)
@@ -239,8 +245,13 @@ class Simulation(Stateful):
         bodies = self.stage.bodies
         for control in rows.keys() - {"body"}:
             bodies.rows.write(rows["body"], getattr(Body, control), rows[control])
-        asleep = rows["body"][bodies.mode[rows["body"]] == Mode.ASLEEP]
-        if len(woken := asleep[bodies.rows.column(asleep, Body.throttle) != 0]):
+        self._wake(rows["body"], Body.throttle)
+
+    def _wake(self, chosen: Array, column: int) -> None:
+        """Wake the sleepers among these that have anything in that Body column."""
+        bodies = self.stage.bodies
+        asleep = chosen[bodies.mode[chosen] == Mode.ASLEEP]
+        if len(woken := asleep[bodies.rows.column(asleep, column) != 0]):
             bodies.set_mode(woken, Mode.AWAKE)
             bodies.rows.write(woken, Body.still, 0)
             self._stir(woken)
