@@ -18,14 +18,16 @@ def take(columns: Columns, rows: Array | slice) -> Columns:
     """The rows that an index array, a mask or a slice picks."""
     if isinstance(rows, slice):
         return {name: column[rows] for name, column in columns.items()}
-    index = np.flatnonzero(rows) if rows.dtype == bool else rows
-    return {name: _take_column(column, index) for name, column in columns.items()}
+    index = rows.nonzero()[0] if rows.dtype.kind == "b" else rows
+    return {
+        name: column.take(index, axis=0) if column.strides[0] else _repeated(column, len(index))
+        for name, column in columns.items()
+    }
 
 
-def _take_column(column: Array, index: Array) -> Array:
-    if len(column) and column.strides[0] == 0:  # a broadcast constant stays one, and costs no memory
-        return np.broadcast_to(column[0], (len(index), *column.shape[1:]))
-    return column.take(index, axis=0)
+def _repeated(constant: Array, count: int) -> Array:
+    """A broadcast constant stays one, and costs no memory."""
+    return constant[:count] if count <= len(constant) else np.broadcast_to(constant[0], (count, *constant.shape[1:]))
 
 
 def stable_order(keys: Array) -> Array:

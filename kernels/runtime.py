@@ -3,7 +3,9 @@
 import contextlib
 import io
 import os
+import threading
 import time
+import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -54,6 +56,7 @@ started = _Started()
 kernel_seconds: dict[str, float] = {}
 compile_seconds: dict[str, float] = {}
 synchronous = False
+_launching = threading.Lock()  # Taichi has one compiler and one thread pool, so threads take turns
 
 
 def on_cpu() -> bool:
@@ -106,6 +109,10 @@ def traced(function: Callable[..., Any]) -> Any:
     return function
 
 
+def _nothing() -> None:
+    return None
+
+
 class Kernel:
     """A kernel, compiled at its first call. Arguments are numbers, C-contiguous NumPy arrays or Taichi ndarrays.
 
@@ -119,20 +126,33 @@ class Kernel:
         self._keep_vectors = keep_vectors
         self._kinds = list(function.__annotations__.values())
         self._compiled: tuple[Any, Any] | None = None
+        self._context: Any = None
+        # The arrays that the context points at. Weak, so that a closed world's memory is freed.
+        self._bound: list[Callable[[], Any]] = [_nothing] * len(self._kinds)
 
     def __call__(self, *arguments: Any) -> None:
+        with _launching:
+            self._launch(arguments)
+
+    def _launch(self, arguments: tuple[Any, ...]) -> None:
         program = ti.lang.impl.get_runtime().prog
         kernel, compiled = self._compiled or self._compile(program, arguments)
-        context = kernel.make_launch_context()
+        # The CPU's launcher leaves a context as it found it, so only what has changed is set again.
+        if self._context is None or started.backend != "cpu":
+            self._context, self._bound = kernel.make_launch_context(), [_nothing] * len(self._kinds)
+        context, bound = self._context, self._bound
         for position, (kind, value) in enumerate(zip(self._kinds, arguments, strict=True)):
             if kind is Int:
                 context.set_arg_int((position,), int(value))
             elif kind is Float:
                 context.set_arg_float((position,), float(value))
+            elif bound[position]() is value:
+                continue
             elif isinstance(value, np.ndarray):
                 assert value.flags.c_contiguous and value.itemsize == 4 and 0 < value.size < 1 << 31
                 shape = value.shape[:-1] if kind is Tiles else value.shape
                 context.set_arg_external_array_with_shape((position,), value.ctypes.data, value.nbytes, shape, 0)
+                bound[position] = weakref.ref(value)
             else:
                 context.set_arg_ndarray((position,), value.arr)
         begun = time.perf_counter()

@@ -25,7 +25,9 @@ class Values:
         self.definition = self.variant[cast.local_scene] * np.int32(self.kind_count) + cast.kind  # of each body
         self.pane_slots = max(1, *(len(kind.panes) for kind in plan.kinds))
         self.part_slots = max(1, *(len(kind.parts) for kind in plan.kinds))
+        self._kind = cast.kind
         self._tables: dict[str, Array] = {}
+        self._lookups: dict[str, Callable[[Array, Any], Array]] = {}
 
     def in_variants(self, values: Sequence[Any]) -> Array:
         """(variants, len(values)) of resolved values. Where none is drawn it is a broadcast, and costs no memory."""
@@ -53,16 +55,22 @@ class Values:
 
     def at(self, name: str, bodies: Array, units: Any = 0, derive: Callable[[Resolved], Any] | None = None) -> Array:
         """A setting of these bodies, or of a pane or part of each."""
-        table = self.table(name, derive)
-        slots = table.shape[1] // self.kind_count
+        if name not in self._lookups:
+            self._lookups[name] = self._lookup(self.table(name, derive))
+        return self._lookups[name](bodies, units)
+
+    def _lookup(self, table: Array) -> Callable[[Array, Any], Array]:
+        """The quickest way to read a table, chosen once: a step with a crash reads dozens of settings."""
+        slots, definition, kind = table.shape[1] // self.kind_count, self.definition, self._kind
         if table.strides[0] and self.variant_count > 1:
-            return table.take(self.definition.take(bodies).astype(np.intp) * slots + units)
+            return lambda bodies, units: table.take(definition.take(bodies).astype(np.intp) * slots + units)
         row = table[0]
         if (row == row[0]).all():
-            return np.broadcast_to(row[0], len(bodies))
+            constant = np.broadcast_to(row[0], 1 << 31)
+            return lambda bodies, _: constant[: len(bodies)]
         if self.kind_count == 1:
-            return row.take(np.broadcast_to(units, len(bodies)))
-        return row.take(self.definition.take(bodies) % self.kind_count * slots + units)
+            return lambda _, units: row.take(units)
+        return lambda bodies, units: row.take(kind.take(bodies) * slots + units)
 
     def in_scenes(self, name: str, local_scenes: Array) -> Array:
         """A `world` or `shards` setting."""
