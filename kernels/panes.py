@@ -36,7 +36,7 @@ def on_rectangle(panes: Any, definition: Int, pane: Int, point: Vector) -> Vecto
 
 @func
 def cell_at(panes: Shared, definition: Int, pane: Int, place: Vector) -> Int:
-    index = int(clamp(place / read(2, panes, definition, pane, Pane.extent) * PANE_GRID, 0, PANE_GRID - 1))
+    index = ti.cast(clamp(place / read(2, panes, definition, pane, Pane.extent) * PANE_GRID, 0, PANE_GRID - 1), ti.i32)
     return whole(panes, definition, pane, Pane.first_cell) + index[0] * PANE_GRID + index[1]
 
 

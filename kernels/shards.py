@@ -5,6 +5,7 @@ from typing import Any
 
 from crushform_gpu.kernels.algebra import (
     about,
+    clamp,
     composed,
     dot,
     heading_of,
@@ -39,6 +40,7 @@ from crushform_gpu.kernels.runtime import (
 )
 
 _PLACING_TRIES = 4
+_NEVER = 1 << 30  # [steps]
 
 
 class Burst(Row):
@@ -169,19 +171,33 @@ def spawn_shards(
                 flights[row, Flight.mesh] = ti.floor(draw(key, 11) * codes[n, BurstCode.mesh_count])
 
 
+@func
+def _next_report(
+    bursts: Shared, flights: Shared, n: Int, first: Int, count: Int, allowed: Int, step_seconds: Float
+) -> Any:
+    """The first step from `allowed` on in which a shard strikes hard enough, and that step's fastest impact."""
+    step, fastest, bounce = _NEVER, 0.0, bursts[n, Burst.bounce]
+    for shard in range(first, first + count):
+        time, falling, _ = first_impact(flights, shard, bursts[n, Burst.collision_delay_seconds])
+        for _impact in range(1, MAX_IMPACTS):
+            if int(time / step_seconds) >= allowed or falling * bounce < LEAST_BOUNCE_SPEED:
+                break
+            falling *= bounce
+            time += 2 * falling / GRAVITY
+        when = int(time / step_seconds)
+        is_heard = falling >= bursts[n, Burst.least_impact] and time < bursts[n, Burst.lifetime_seconds]
+        if is_heard and when >= allowed and (when < step or (when == step and falling > fastest)):
+            step, fastest = when, falling
+    return step, fastest
+
+
 @Kernel
 def foresee_impacts(
-    bursts: Floats2,
-    codes: Ints2,
-    flights: Floats2,
-    last_rest: Floats1,
-    impacts: Floats2,
-    counter: Ints1,
-    step_seconds: Float,
+    bursts: Floats2, codes: Ints2, flights: Floats2, last_rest: Floats1, reports: Floats3, step_seconds: Float
 ) -> None:
-    """When each burst's last shard rests [s]; and its reports, as rows of burst, steps from the throw, and speed.
+    """When each burst's last shard rests [s]; and its first reports, each the steps from the throw and a speed.
 
-    The counter may run past the table, which the host then grows.
+    An unused report has a step of -1. They have fixed places, since software Vulkan ends a loop that holds an atomic.
     """
     for n in range(bursts.shape[0]):
         first, count = codes[n, BurstCode.first_shard], codes[n, BurstCode.shard_count]
@@ -191,23 +207,10 @@ def foresee_impacts(
             _, _, _, rest = travel(flights, shard, delay, bounce, bursts[n, Burst.friction], 0.0)
             latest = ti.max(latest, rest)
         last_rest[n] = latest
-        allowed = 0.0  # the first step in which the pane may report again
-        while allowed < 1e30:
-            step, fastest = 1e30, 0.0
-            for shard in range(first, first + count):
-                time, falling, _ = first_impact(flights, shard, delay)
-                for _impact in range(MAX_IMPACTS):
-                    if falling < bursts[n, Burst.least_impact] or time >= bursts[n, Burst.lifetime_seconds]:
-                        break
-                    when = ti.floor(time / step_seconds)
-                    if when >= allowed and (when < step or (when == step and falling > fastest)):
-                        step, fastest = when, falling
-                    if when >= allowed or falling * bounce < LEAST_BOUNCE_SPEED:
-                        break
-                    falling *= bounce
-                    time += 2 * falling / GRAVITY
-            if step < 1e30:
-                row = ti.atomic_add(counter[0], 1)
-                if row < impacts.shape[0]:
-                    write(impacts, row, 0, vector(float(n), step, fastest))
-            allowed = step + ti.max(bursts[n, Burst.cooldown_steps], 1.0)
+        allowed = 0  # the first step in which the pane may report again
+        for report in range(reports.shape[1]):
+            step, fastest = _NEVER, 0.0
+            if allowed < _NEVER:
+                step, fastest = _next_report(bursts, flights, n, first, count, allowed, step_seconds)
+            reports[n, report, 0], reports[n, report, 1] = ti.select(step < _NEVER, float(step), -1.0), fastest
+            allowed = step + int(clamp(bursts[n, Burst.cooldown_steps], 1.0, _NEVER / 2))

@@ -146,4 +146,5 @@ def damage_in_boxes(stage: Stage, given: Arguments) -> BoxDamage:
         moved = own[found[own, 0] > 0]
         deepest[moved] = (kind.layout.bounds_cm[0] + found[moved, 2:] * kind.layout.cell_cm) * scale[moved]
     limit = stage.values.at("profile.max_displacement", body)
-    return BoxDamage(*map(given.shaped, (found[:, 0] / limit, found[:, 1] / limit, found[:, 0], found[:, 1], deepest)))
+    results: list[Array] = [found[:, 0] / limit, found[:, 1] / limit, found[:, 0], found[:, 1], deepest]
+    return BoxDamage(*map(given.shaped, results))

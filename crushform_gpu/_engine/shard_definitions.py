@@ -59,7 +59,7 @@ class ShardDefinitions:
 def cover_with_tiles(cover: Array, extent_cm: Array, tile_cm: float) -> Array:
     """(n, 2): for each square tile that touches the pane, its middle, or the place on the pane nearest to that."""
     counts = np.ceil(extent_cm / tile_cm - 1e-6).astype(int).clip(1)
-    middles = extent_cm / 2 + (np.indices(counts).reshape(2, -1).T - (counts - 1) / 2) * tile_cm
+    middles = extent_cm / 2 + (np.indices(counts.tolist()).reshape(2, -1).T - (counts - 1) / 2) * tile_cm
     cells = np.floor(middles / extent_cm * PANE_GRID).astype(int).clip(0, PANE_GRID - 1)
     is_kept = cover[tuple(cells.T)] > 0
     covered = (np.argwhere(cover >= min(0.5, cover.max())) + 0.5) / PANE_GRID * extent_cm

@@ -15,13 +15,14 @@ from crushform_gpu._tables.columns import spread, typed
 from crushform_gpu._tables.words import Event
 from crushform_gpu.kernels.flight import GONE, Flight, Ground, Pose, settle
 from crushform_gpu.kernels.hashing import SHARDS
-from crushform_gpu.kernels.memory import Scratch, Table
+from crushform_gpu.kernels.memory import Table
 from crushform_gpu.kernels.rows import Pane
 from crushform_gpu.kernels.runtime import on_cpu
 from crushform_gpu.kernels.shards import Burst, BurstCode, foresee_impacts, spawn_shards
 
 _BLOCK_SHARDS = 1 << 19  # thrown or evaluated in one launch
 _GPU_THREADS_PER_BURST = 4
+_FIRST_REPORTS = 8  # room for a burst's impacts; one that fills it is foreseen again with more
 _LOUDEST_IMPACT = 6.0  # [m/s] an intensity of 1
 
 
@@ -34,7 +35,6 @@ class Shards(Stateful):
         self._stage = stage
         self._definitions = ShardDefinitions(stage)
         self._is_on = not stage.plan.values["world.judge_only"]
-        self._reports = Scratch(3)
         self.waiting = Ledger()  # body, pane, point, since (a step)
         self.bursts: Columns = {}  # number, body, pane, origin_m, block, first, count, start and end (steps)
         self.flights: dict[str, Array] = {}  # by the number of the block's first burst
@@ -124,7 +124,7 @@ class Shards(Stateful):
     def _throw(self, new: Columns) -> None:
         stage, body, pane, count = self._stage, new["body"], new["pane"], new["count"]
         shapes, definitions, pose = self._definitions, stage.definitions, stage.bodies.poses(body)
-        ground, step_seconds = shapes.ground(body, pane), stage.plan.step_seconds
+        ground, start = shapes.ground(body, pane), stage.step + 1
 
         def glass(key: str) -> Array:
             return stage.values.at(f"glass.{key}", body, pane)
@@ -152,24 +152,7 @@ class Shards(Stateful):
                 stage.bodies.shapes.data, definitions.rows, definitions.panes, definitions.maps, shapes.tiles[0],
                 stage.parts.data, definitions.mounts, stage.part_slots, 1 if on_cpu() else _GPU_THREADS_PER_BURST,
             )  # fmt: skip
-        last_rest, wanted = np.empty(len(body), np.float32), 8 * len(body)
-        while True:
-            foresee_impacts(
-                bursts,
-                codes,
-                flights.data,
-                last_rest,
-                self._reports.reserve(wanted),
-                self._reports.counter,
-                step_seconds,
-            )
-            if (wanted := self._reports.count()) <= self._reports.table.rows:
-                break
-        reports, start = self._reports.appended(), stage.step + 1
-        reports = reports[np.argsort(reports[:, 0], kind="stable")]
-        self.impacts.add(
-            start + reports[:, 1].astype(np.int64), self.burst_count + reports[:, 0].astype(np.int64), reports[:, 2]
-        )
+        last_rest = self._foresee(bursts, codes, flights, start)
         life = np.minimum(
             last_rest + ground[:, Ground.rest_seconds] + ground[:, Ground.sink_seconds],
             ground[:, Ground.lifetime_seconds],
@@ -187,6 +170,19 @@ class Shards(Stateful):
         self.burst_count += len(body)
         stage.tally["shards_thrown"] += int(count.sum())
         self.bursts.update(concatenate([self.bursts, thrown]) if self.bursts else thrown)
+
+    def _foresee(self, bursts: Array, codes: Array, flights: Table, start: int) -> Array:
+        """Set timers for the impacts that new bursts will report. Returns when each one's last shard rests [s]."""
+        last_rest, rows, room = np.empty(len(bursts), np.float32), np.arange(len(bursts)), _FIRST_REPORTS
+        while len(rows):
+            rests, reports = np.empty(len(rows), np.float32), np.empty((len(rows), room, 2), np.float32)
+            foresee_impacts(bursts[rows], codes[rows], flights.data, rests, reports, self._stage.plan.step_seconds)
+            last_rest[rows], is_full = rests, reports[:, -1, 0] >= 0
+            which, report = np.nonzero((reports[..., 0] >= 0) & ~is_full[:, None])
+            step, speed = reports[which, report].T
+            self.impacts.add(start + step.astype(np.int64), self.burst_count + rows[which], speed)
+            rows, room = rows[is_full], room * 8
+        return last_rest
 
     def _forget_ended(self) -> None:
         if self.bursts and (is_over := self.bursts["end"] <= self._stage.step).any():

@@ -51,7 +51,7 @@ class World(Reader):
         self._handlers: list[tuple[int, Callable[[pd.DataFrame], Any]]] = []
         words = simulation.stage.words
         self._categories = {
-            name: pd.CategoricalDtype(words[c.words]) for name, c in TABLES["events"].items() if c.words
+            name: pd.CategoricalDtype(list(words[c.words])) for name, c in TABLES["events"].items() if c.words
         }
         self._no_events = self._event_frame(empty("events"))
 
