@@ -51,7 +51,7 @@ def files_limited_to(size):
         resource.setrlimit(resource.RLIMIT_FSIZE, earlier)
 
 
-# Says when it has got a share further, and slows a little so that the kill lands soon after, wherever it then is.
+# Prints a line once it has done a share of the run. The kill lands a little later, wherever it then is.
 RESUMER = """
 import sys, crushform_gpu as cf
 source, output, backend, share = sys.argv[1:]

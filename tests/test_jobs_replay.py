@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 import test_jobs_batches
 from pandas.testing import assert_frame_equal
-from test_jobs_batches import busy_scenario, names_in
-from test_jobs_checkpoints import drive_one_step, driven_scenario
+from test_jobs_batches import assert_same_file, busy_scenario, names_in
+from test_jobs_checkpoints import drive_one_step, driven_scenario, stopped_run
 
 import crushform_gpu as cf
 from crushform_gpu._jobs.replay import replay
@@ -27,20 +27,19 @@ def judge(tmp_path_factory, backend):
     return path
 
 
-def assert_same_tables(follower, full, names, **when):
+def assert_same_tables(follower, full, names, scenes=None, time=None):
     for name in names:
-        assert_frame_equal(
-            follower.table(name, **when), full.table(name, scene=follower.scenes, **when), check_exact=True
-        )
+        tables = (run.table(name, scene=scenes or follower.scenes, time=time) for run in (follower, full))
+        assert_frame_equal(*tables, check_exact=True)
 
 
 def test_a_follower_has_the_judges_lattices_and_a_full_runs_shards(judge, busy, tmp_path):
-    replay(judge, tmp_path / "out.h5", scene=[4, 1])
+    replay(judge, tmp_path / "out.h5", scene=[4, 0, 3, 1])
     with cf.open_run(tmp_path / "out.h5") as follower, cf.open_run(judge) as judged, cf.open_run(busy[1]) as full:
-        assert follower.scenes.tolist() == [1, 4] and len(follower.times) == 51 and len(follower.table("shards"))
+        assert follower.scenes.tolist() == [0, 1, 3, 4] and len(follower.times) == 51 and len(follower.table("shards"))
         assert_same_tables(follower, judged, ("panes", "parts", "damage", "hits"))
         assert_same_tables(follower, full, (*STATE, "events", "skipped"))
-        assert_same_tables(follower, full, STATE, time=0.75)
+        assert_same_tables(follower, full, STATE, [1, 4], time=0.75)
         for scene, vehicle in ((1, 0), (4, 1), (4, 2)):
             where = {"scene": scene, "vehicle": vehicle}
             assert np.array_equal(follower.displacement(**where), judged.displacement(**where))
@@ -122,3 +121,20 @@ def test_the_command_takes_scenes_listed_or_repeated(judge, crushform, tmp_path)
     assert "3 scenes" in done.stdout and "replaying: 100%" in done.stderr
     with cf.open_run(tmp_path / "out.h5") as follower:
         assert follower.scenes.tolist() == [0, 2, 3] and follower.times[0] == 2.3
+
+
+def test_traffic_logs_are_batched_resumed_and_followed(tmp_path, backend):
+    (quiet := tmp_path / "quiet.xml").write_text("<collisions/>")
+    (crash := tmp_path / "crash.xml").write_text(
+        '<collisions><collision time="0.5" type="collision" collider="a" victim="b" colliderSpeed="25" victimSpeed="0" '
+        'colliderFront="5.1,0" colliderBack="0.1,0" victimFront="10,0" victimBack="5,0"/></collisions>'
+    )
+    scenario = cf.Scenario(scenes=2, traffic=cf.Traffic(collisions=[str(quiet), str(crash)]))
+    assert cf.run(scenario, tmp_path / "whole.h5", backend=backend)["vehicles_dented"] == 4
+    stopped_run(scenario, tmp_path / "run.h5", 0.3, backend=backend, batch_scenes=1)
+    for _ in range(2):
+        cf.run(scenario, tmp_path / "run.h5", backend=backend, batch_scenes=1, resume=True)
+    assert_same_file(tmp_path / "run.h5", tmp_path / "whole.h5")
+    replay(tmp_path / "run.h5", tmp_path / "out.h5", scene=[2, 3], interval=1)
+    with cf.open_run(tmp_path / "out.h5") as follower, cf.open_run(tmp_path / "whole.h5") as full:
+        assert_same_tables(follower, full, (*STATE, "events", "hits"))

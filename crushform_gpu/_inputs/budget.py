@@ -62,7 +62,7 @@ def scripted_dents(plan: Plan) -> int:
     logged = np.zeros(0, int) if log is None else log.columns["vehicle"]
     if None in named or (logged < 0).any():
         return size
-    return min(size, np.count_nonzero(np.bincount(logged)) + sum(len(vehicles or ()) for vehicles in named))
+    return min(size, int(np.count_nonzero(np.bincount(logged))) + sum(len(vehicles or ()) for vehicles in named))
 
 
 def require_memory(plan: Plan, scene_count: int) -> None:
@@ -102,17 +102,17 @@ def least_frame_bytes(plan: Plan, steps: int) -> int:
     return frames * (int(sizes.sum()) * _FRAME_VEHICLE + len(sizes) * plan.tree_count * _FRAME_TREE)
 
 
-def require_frames(plan: Plan, steps: int) -> None:
-    """Refuse more frames than a run may have, or than one scene can hold in memory."""
+def require_frames(plan: Plan, steps: int, scene_count: int = 1) -> None:
+    """Refuse more frames than a run may have, or than memory can hold for that many scenes at once."""
     frames, advice = frame_count(plan, steps), "choose a longer interval, or a shorter span of time"
     if frames > MOST_FRAMES:
         raise InputError(
             f"{plan.where}: record.interval gives {frames:,} frames, and the limit is {MOST_FRAMES:,}; {advice}"
         )
-    needed = frames * (int(plan.cast_sizes.max()) * _FRAME_VEHICLE + plan.tree_count * _FRAME_TREE)
+    needed = frames * scene_count * (int(plan.cast_sizes.max()) * _FRAME_VEHICLE + plan.tree_count * _FRAME_TREE)
     if needed and needed > (free := free_host_bytes()):
         raise InputError(
-            f"{plan.where}: {frames:,} frames of a scene would need {needed / 2**30:.1f} GiB of memory, "
+            f"{plan.where}: {frames:,} frames would need {needed / 2**30:.1f} GiB of memory, "
             f"and {free / 2**30:.1f} GiB is free; {advice}"
         )
 

@@ -31,19 +31,21 @@ _log = logging.getLogger("crushform_gpu")
 def run_on_cluster(folder: CheckpointFolder, options: Options, stop: StopRequest) -> None:
     """Returns once every scene is in a finished batch in the folder."""
     environments = worker_environments(options.workers, options.backend) if options.workers else []
-    with local_client(environments) if options.scheduler is None else remote_client(options.scheduler) as client:
-        try:
+    try:
+        with local_client(environments) if options.scheduler is None else remote_client(options.scheduler) as client:
             batches = _batches(client, folder, options, stop, environments)
             _run_batches(client, folder, options, stop, batches)
-        except KilledWorker:
-            raise CrushformError(
-                "one batch has lost worker after worker, most likely for want of memory; "
-                "go on with --resume and a smaller --batch-scenes"
-            ) from None
-        except (CancelledError, OSError) as error:
-            raise CrushformError(f"the cluster was lost ({error}); go on with --resume") from None
-        except ImportError as error:
-            raise CrushformError(f"a worker cannot run crushform-gpu ({error}); install it on every worker") from None
+    except (KilledWorker, CancelledError, OSError, ImportError, RuntimeError) as error:
+        stop.honour()  # the signal may have ended a worker that was still starting
+        raise CrushformError(_explained(error)) from error
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, KilledWorker):
+        return "a batch has lost worker after worker, perhaps for want of memory; try a smaller --batch-scenes"
+    if isinstance(error, ImportError):
+        return f"a worker cannot run crushform-gpu ({error}); install it on every worker"
+    return f"the cluster failed ({type(error).__name__}: {error}); --resume keeps the finished batches"
 
 
 def _submit(client: Any, task: Callable[..., Any], *arguments: Any, priority: int = 0) -> Any:

@@ -15,7 +15,7 @@ from crushform_gpu._errors import InputError
 from crushform_gpu.kernels.devices import cuda_devices
 
 _LOOPBACK = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
-_CONFIG = {
+_CONFIG: dict[str, Any] = {
     "distributed.admin.large-graph-warning-threshold": "1 TB",  # the plan is sent once, logs and all
     "distributed.scheduler.worker-ttl": None,  # a kernel holds the GIL, so a busy worker may be silent for long
     "distributed.scheduler.http.routes": [],
@@ -40,9 +40,10 @@ def worker_environments(count: int, backend: str) -> list[dict[str, str]]:
     return environments
 
 
-def _ignore_ctrl_c() -> None:
-    """A terminal sends it to the workers as well, which must live to write their checkpoints."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+def _ignore_stop_signals() -> None:
+    """A terminal or a job queue sends them to the workers as well, which must live to write their checkpoints."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
 
 
 @contextmanager
@@ -59,7 +60,7 @@ def local_client(environments: list[dict[str, str]]) -> Iterator[Any]:
             SpecCluster(workers, scheduler, silence_logs=logging.CRITICAL) as cluster,
             Client(cluster, set_as_default=False) as client,
         ):
-            client.register_worker_callbacks(_ignore_ctrl_c)
+            client.register_worker_callbacks(_ignore_stop_signals)
             yield client
 
 

@@ -56,7 +56,7 @@ def replay(
         scenes = _chosen_scenes(file, judge, scene)
         first_step, last_step = _steps(judge, from_time, facts["time"])
         plan = _follower_plan(judge, scenes, interval, last_step - first_step)
-        require_frames(plan, last_step - first_step)
+        require_frames(plan, last_step - first_step, len(scenes))
         require_memory(plan, len(scenes))
         require_disk(path, least_frame_bytes(plan, last_step - first_step), InputError)
         recorded = rows_of_scenes(file["events"], scenes)
