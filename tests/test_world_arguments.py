@@ -66,7 +66,7 @@ def test_the_columns_of_a_data_frame_are_arguments(make_world):
     log = pd.DataFrame(
         {"scene": [2.0, 0.0], "vehicle": pd.array([1, 0], "Int32"), "delta_v": pd.array([2, 3], "Float64")}, [7, 3]
     ).assign(target=pd.Categorical(["Front", "rear"]), at=pd.array(["middle", "random"], "string"), press_cm=0)
-    assert world.apply_hits(**log).tolist() == [True, True]
+    assert world.apply_hits(**log).all() and world.apply_hits(**log.astype(object)).tolist() == [True, True]
     events = world.step()
     world.repair(scene=events.scene[:1], vehicle=events.vehicle[:1])
     assert world.array("max_delta_v").tolist() == [[0, 0], [0, 0], [0, 2]]
@@ -97,6 +97,9 @@ def test_bad_arguments_are_refused_before_anything_changes(make_world, tmp_path)
         ("apply_hits", front | {"delta_v": "9"}, "delta_v takes numbers"),
         ("apply_hits", front | {"delta_v": None}, "delta_v needs a value"),
         ("apply_hits", front | {"delta_v": [[1], [2, 3]]}, "different lengths"),
+        ("apply_hits", front | {"delta_v": np.ma.array([1, 2], mask=[0, 1])}, "masked"),
+        ("apply_hits", front | {"kind": pd.Series([np.nan, "rock"])}, "kind takes text"),
+        ("table", {"name": "panes", "scene": [[0], [0, 1]]}, "different lengths"),
         ("apply_hits", front | {"slide_x": np.inf}, "slide_x = inf"),
         ("apply_hits", front | {"spread_deg": 91}, "spread_deg"),
         ("apply_hits", front | {"patch_width_cm": 9}, "patch_height_cm is missing"),

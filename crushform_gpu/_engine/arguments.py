@@ -9,6 +9,7 @@ import pandas as pd
 from crushform_gpu._arrays import Array, Columns, take
 from crushform_gpu._errors import InputError
 from crushform_gpu._inputs.cast import Cast
+from crushform_gpu._tables.reader import as_array
 
 
 class Arguments:
@@ -123,13 +124,6 @@ class Arguments:
             values, known = np.zeros((len(self.bodies), *values.shape[1:]), values.dtype), values
             values[self.bodies >= 0] = known
         return values.reshape((*self.shape, *values.shape[1:]))
-
-
-def as_array(name: str, value: Any) -> Array:
-    try:
-        return np.asarray(value)
-    except ValueError:
-        raise InputError(f"{name} has rows of different lengths") from None
 
 
 def _listed(shapes: Mapping[str, tuple[int, ...]]) -> str:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from crushform_gpu._arrays import Array, Columns, concatenate, take
 from crushform_gpu._engine import requests, saving
-from crushform_gpu._engine.arguments import Arguments, as_array
+from crushform_gpu._engine.arguments import Arguments
 from crushform_gpu._engine.requests import BoxDamage
 from crushform_gpu._engine.simulation import Simulation
 from crushform_gpu._errors import CrushformError, InputError, unknown_name
@@ -24,7 +24,7 @@ from crushform_gpu._inputs.scenario import Scenario
 from crushform_gpu._runfile.run import open_file
 from crushform_gpu._runfile.stored_plan import read_assets, read_scenario
 from crushform_gpu._tables.columns import HISTORY_TABLES, TABLES, empty
-from crushform_gpu._tables.reader import Reader
+from crushform_gpu._tables.reader import Reader, as_array
 from crushform_gpu._tables.words import Event
 
 Numbers = ArrayLike | None

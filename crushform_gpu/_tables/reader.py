@@ -55,7 +55,8 @@ class Reader(ABC):
         return self._cast.scenes.copy()
 
     def _local_scenes(self, scene: ArrayLike | None) -> Array:
-        return np.arange(len(self._cast.scenes)) if scene is None else np.unique(self._cast.local(scene))
+        cast = self._cast
+        return np.arange(len(cast.scenes)) if scene is None else np.unique(cast.local(as_array("scene", scene)))
 
     def _table(self, name: str, time: float | None, scene: ArrayLike | None) -> "pd.DataFrame":
         if name not in TABLE_NAMES:
@@ -84,10 +85,23 @@ class Reader(ABC):
         return values
 
     def _one_lattice(self, scene: int, vehicle: int, time: float | None) -> Array:
-        body = self._cast.select(scene, vehicle)
+        body = self._cast.select(as_array("scene", scene), as_array("vehicle", vehicle))
         if body.ndim or body < 0:
             raise InputError("a lattice is read for one scene and one vehicle at a time")
         return self._lattice(int(body), time)
+
+
+def as_array(name: str, value: Any) -> Array:
+    """A caller's argument. Numbers that are held as objects, as in a row of a DataFrame, become plain ones."""
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        raise InputError(f"{name} has masked values; leave those rows out")
+    try:
+        values = np.asarray(value)
+        is_boxed = values.dtype == object and values.size and isinstance(values.flat[0], int | float | np.number)
+        plain = np.array(values.tolist()) if is_boxed else values
+    except ValueError:
+        raise InputError(f"{name} has rows of different lengths") from None
+    return plain if plain.dtype.kind in "iuf" else values  # a blank among words must not become the word "nan"
 
 
 def unit_rows(cast: Cast, bodies: Array, units: str, words: tuple[str, ...]) -> tuple[Array, Array, Array]:
