@@ -14,8 +14,8 @@ from crushform_gpu._views.looks import HEAT
 from crushform_gpu._views.rows import vectors
 
 INK, BLUE, AMBER, RED = "#27303d", "#2f6fd0", "#f0a830", "#c9332b"
-_EVENT_COLORS = (INK, "#7cc3e8", BLUE, "#8fd0a8", "#b9c0cb", AMBER, "#e3d08e", RED, "#4fa876", "#1f7a4d")
-_EVENT_COLORS += ("#b39ddb", "#7e57c2", "#8d6e63", "#c5a89c", "#9bb52e")
+_EVENT_COLORS = [INK, "#7cc3e8", BLUE, "#8fd0a8", "#b9c0cb", AMBER, "#e3d08e", RED, "#4fa876", "#1f7a4d"]
+_EVENT_COLORS += ["#b39ddb", "#7e57c2", "#8d6e63", "#c5a89c", "#9bb52e"]
 _MAX_UNITS, _MAX_POINTS, _TIME_BINS = 24, 3000, 60
 
 

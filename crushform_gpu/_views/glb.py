@@ -100,5 +100,10 @@ def glb_bytes(wreck: Wreck, name: str) -> bytes:
     document |= {"accessors": buffer.accessors, "bufferViews": buffer.views}
     text = json.dumps(document | {"buffers": [{"byteLength": len(buffer.data)}]}, separators=(",", ":")).encode()
     text += b" " * (-len(text) % 4)
-    chunks = [struct.pack("<I4s", len(text), b"JSON"), text, struct.pack("<I4s", len(buffer.data), b"BIN"), buffer.data]
+    chunks: list[bytes | bytearray] = [
+        struct.pack("<I4s", len(text), b"JSON"),
+        text,
+        struct.pack("<I4s", len(buffer.data), b"BIN"),
+        buffer.data,
+    ]
     return b"".join([struct.pack("<4sII", b"glTF", 2, 28 + len(text) + len(buffer.data)), *chunks])

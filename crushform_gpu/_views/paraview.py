@@ -1,4 +1,4 @@
-"""Lattices and shards over time as VTKHDF: an unstructured grid of hexahedra and single points, a part for each step."""
+"""Lattices and shards over time as VTKHDF: an unstructured grid of hexahedra and single points."""
 
 from collections.abc import Iterator
 from pathlib import Path

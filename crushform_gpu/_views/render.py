@@ -121,7 +121,8 @@ def _cameras(run: Run, shot: Shot, scene: int, subjects: list[Wreck], times: Arr
     boxes = [box_corners(run, present_poses(run, framed, time)).reshape(-1, 3) for time in times.tolist()]
     seen = np.flatnonzero([len(corners) for corners in boxes])
     wanted = {frame: framing(boxes[frame], axes, aspect) for frame in seen.tolist()}
-    cameras = [wanted[seen[min(np.searchsorted(seen, frame), len(seen) - 1)]] for frame in range(len(times))]
+    next_seen = seen[np.searchsorted(seen, np.arange(len(times))).clip(max=len(seen) - 1)]
+    cameras = [wanted[frame] for frame in next_seen.tolist()]
     cameras = [replace(camera, distance_m=1.15 * camera.distance_m) for camera in cameras]  # room for debris
     return steadied(cameras, 0.15 / float(np.median(np.diff(times))))
 

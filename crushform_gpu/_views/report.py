@@ -62,7 +62,7 @@ def _page_data(run: Run, scene: int | None) -> dict[str, Any]:
         "hits-side": charts.hit_map(run, 2),
         "depth": charts.depth_against_speed(run),
         "events": charts.events_over_time(run),
-        "scene": scene_chart,
+        "top-view": scene_chart,
     }
     return {
         "title": Path(facts["scenario"] or facts["file"]).stem,

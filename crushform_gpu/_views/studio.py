@@ -114,10 +114,10 @@ class Studio:
         table = pv.LookupTable(cmap=_heat_map(), scalar_range=(0, full_cm))
         mapper, size = pv.DataSetMapper(), self._oversize * max(9, self._pixels[1] // 40)
         mapper.lookup_table = table
-        place = {"position_x": 0.7, "position_y": 0.03, "width": 0.26, "height": 0.05}
+        place = {"position_x": 0.7, "position_y": 0.03, "width": 0.26, "height": 0.11}
         fonts = {"color": "white", "title_font_size": size, "label_font_size": size, "fmt": "%.0f", "n_labels": 3}
         bar = self._plotter.add_scalar_bar("displacement, cm", mapper=mapper, render=False, **place, **fonts)
-        bar.SetVerticalTitleSeparation(size)
+        bar.SetVerticalTitleSeparation(size // 2)
 
     def shoot(self, camera: Camera, casters: list[Array], zoom: float) -> Image.Image:
         """The picture of what has been added, which is then cleared. Everything is placed from the focus's foot."""

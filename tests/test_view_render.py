@@ -1,0 +1,150 @@
+"""Pictures and films, judged by their pixels."""
+
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import crushform_gpu as cf
+from crushform_gpu._errors import InputError
+
+pytest.importorskip("pyvista")
+
+from crushform_gpu._views.cracks import crack_triangles, pattern
+from crushform_gpu._views.render import render
+from crushform_gpu._views.scenery import trunks_near
+from crushform_gpu._views.shot import Shot
+from crushform_gpu._views.wreck import read_wrecks
+
+
+def crash(folder, backend, east):
+    """Vehicle 0 is hit in its left door, 1 fells a tree, and 2 is absent. Only scene 1 has frames."""
+    scenario = cf.Scenario(
+        scenes=2,
+        duration=1.5,
+        fleet=[cf.Fleet(position_m=(east, 0)), cf.Fleet(position_m=(east, -6), speed=15), cf.Fleet(posed=True)],
+        hit=[
+            cf.Hit(time=0.6, vehicle=0, target="door_front_left", delta_v=15),
+            cf.Hit(time=0.6, vehicle=0, target="windshield", delta_v=7),
+        ],
+        tree=[cf.Tree(position_m=(east + 4, -6))],
+        wall=[cf.Wall(from_m=(east - 5, -20), to_m=(east - 5, 20))],
+        record={"interval": 0.5, "scenes": [1]},
+    )
+    cf.run(scenario, folder / "run.h5", backend=backend)
+    return cf.open_run(folder / "run.h5")
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory, backend):
+    with crash(tmp_path_factory.mktemp("render"), backend, 0) as opened:
+        yield opened
+
+
+@pytest.fixture
+def picture(tmp_path):
+    def take(run, **options):
+        render(run, Shot(tmp_path / "shot.png", size="320x180", **options), force=True)
+        return np.asarray(Image.open(tmp_path / "shot.png")).astype(int)
+
+    return take
+
+
+def blue(pixels):
+    return pixels[..., 2] > pixels[..., 0] + 50
+
+
+def warm(pixels):
+    return pixels[:150, :, 0] > pixels[:150, :, 2] + 50  # above the legend
+
+
+def test_the_camera_holds_the_vehicle_and_finds_its_damage(run, picture):
+    plain = picture(run, vehicle=0)
+    assert plain.shape == (180, 320, 3) and blue(plain).mean() > 0.06
+    assert not blue(plain)[[0, -1]].any() and not blue(plain)[:, [0, -1]].any()
+    found, far_side = (warm(picture(run, vehicle=0, color="displacement", azimuth=each)).sum() for each in (None, -90))
+    assert found > 300 and found > 1.5 * far_side
+    assert not warm(picture(run, vehicle=0, time=0.5, color="displacement")).any()
+
+
+def test_the_debug_view_adds_the_lattice(run, picture):
+    plain, debug = (picture(run, vehicle=0, time=0.5, debug=each) for each in (False, True))
+    assert (debug[:150].min(axis=-1) > 130).sum() > (plain[:150].min(axis=-1) > 130).sum() + 500
+
+
+def test_a_scene_looks_the_same_at_map_coordinates(run, picture, tmp_path, backend):
+    with crash(tmp_path, backend, 6_400_000) as far:
+        here, there = picture(run, color="vehicle"), picture(far, color="vehicle")
+    assert np.abs(here - there).mean() < 1
+    assert blue(here).any() and warm(here).any() and (here[..., 1] > here[..., 2] + 30).any()  # two paints, and leaves
+
+
+def test_a_felled_trunk_points_the_way_it_was_pushed(run):
+    (trunk,) = trunks_near(run, 1, None, np.zeros(3), 50)
+    points = np.concatenate([piece.vertices for piece in trunk.pieces]) - trunk.foot
+    lean = np.radians(run.table("trees")["lean_deg"][0])
+    assert lean > 0.3 and (points @ [np.sin(lean), 0, np.cos(lean)]).max() == pytest.approx(6, abs=0.1)
+
+
+def test_cracks_lie_on_their_pane_and_differ_by_style(run):
+    from scipy.spatial import KDTree
+
+    (wreck,) = read_wrecks(run, np.array([0]), None)
+    assert wreck.cracks
+    for crack in wreck.cracks:
+        triangles, _ = crack_triangles(wreck, crack)
+        pane = KDTree(wreck.vertices_cm[wreck.shell.pane == crack.pane])
+        assert len(triangles) > 50 and pane.query(triangles.reshape(-1, 3))[0].max() < 10
+    patterns = {style: pattern(style, 20, 0) for style in ("web", "hole", "net")}
+    assert [style for style, (_, is_hole) in patterns.items() if is_hole.any()] == ["hole"]
+    reach = {style: np.linalg.norm(triangles, axis=-1) for style, (triangles, _) in patterns.items()}
+    assert all(15 < each.max() < 20.5 for each in reach.values()) and reach["net"].mean() > reach["web"].mean() + 3
+
+
+def test_films_have_the_recorded_frames(run, tmp_path):
+    render(run, Shot(tmp_path / "a.gif", size="160x90", start=0.5, speed=2, vehicle=1, debug=True))
+    with Image.open(tmp_path / "a.gif") as gif:
+        assert (gif.n_frames, gif.size, gif.info["duration"]) == (3, (160, 90), 250)
+    render(run, Shot(tmp_path / "a.mp4", size="160x90"))
+    facts, *frames = pytest.importorskip("imageio_ffmpeg").read_frames(str(tmp_path / "a.mp4"))
+    assert (facts["size"], facts["fps"], len(set(frames))) == ((160, 90), 2, 4)
+
+
+@pytest.mark.parametrize(
+    "name, options, words",
+    [
+        ("a.jpg", {}, "written as .png"),
+        ("a.png", {"time": 0.8}, "was not recorded"),
+        ("a.png", {"vehicle": 3}, "vehicle 3"),
+        ("a.png", {"speed": 2}, "for a film"),
+        ("a.png", {"others": True}, "go with --vehicle"),
+        ("a.png", {"size": "big"}, "WIDTHxHEIGHT"),
+        ("a.png", {"zoom": float("nan")}, "--zoom must be"),
+        ("a.png", {"color": "displacment"}, "did you mean 'displacement'"),
+        ("a.mp4", {"size": "161x90"}, "must be even"),
+        ("a.gif", {"scene": 0}, "crushform replay --scene 0"),
+        ("a.gif", {"start": 1, "time": 0.5}, "--from must come before"),
+        ("a.gif", {"vehicle": 2}, "not present"),
+    ],
+)
+def test_refusals_write_nothing(run, tmp_path, name, options, words):
+    with pytest.raises(InputError, match=words):
+        render(run, Shot(tmp_path / name, **options))
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_command_needs_no_display_and_is_quiet(run, crushform, tmp_path):
+    done = crushform("render", run._file.filename, "--time", 1, "--size", "128x72", "-o", "a.png", env={"DISPLAY": ""})
+    assert (done.returncode, done.stdout, done.stderr) == (0, "wrote a.png: scene 1 at 1 s\n", "")
+    assert Image.open(tmp_path / "a.png").size == (128, 72)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="hides OpenGL by the rules of Linux")
+def test_without_opengl_there_is_a_message_and_no_crash(run, crushform, tmp_path):
+    for name in ("libOSMesa.so", "libOSMesa.so.6", "libOSMesa.so.8", "libEGL.so", "libEGL.so.1"):
+        (tmp_path / name).touch()  # found before the real ones, and not loadable
+    hidden = {"LD_LIBRARY_PATH": str(tmp_path), "DISPLAY": ""}
+    done = crushform("render", run._file.filename, "-o", "a.png", env=hidden)
+    assert done.returncode == 1 and "libosmesa6" in done.stderr and "Traceback" not in done.stderr
+    assert not list(tmp_path.glob("*.png"))
