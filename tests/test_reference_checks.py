@@ -88,3 +88,12 @@ def test_repair_puts_everything_back(world, tmp_path):
         pd.testing.assert_frame_equal(world.table(name), table)
     assert not len(lattices(world, tmp_path / "run.h5"))
     assert not world.displacement(scene=7).any() and not world.scratch(scene=7).any()
+
+
+def test_the_checks_take_no_neighbouring_part_off(make_world):
+    world = make_world(scenes=1000, settings={"world.judge_only": True})
+    for target, delta_v in (("windshield", 8), ("windshield", 15), *[("door_front_left", 18)] * 3):
+        world.apply_hits(target=target, delta_v=delta_v)
+        world.step(2)
+    parts = world.table("parts")
+    assert set(parts.part[parts.state == "detached"]) == {"door_front_left"}
