@@ -19,6 +19,7 @@ if TYPE_CHECKING:
         Wash,
         load_scenario,
     )
+    from crushform_gpu._jobs.replay import replay
     from crushform_gpu._jobs.run import run
     from crushform_gpu._runfile.run import Run, open_run
     from crushform_gpu._traffic.spec import Traffic
@@ -42,6 +43,7 @@ __all__ = [
     "load_scenario",
     "load_world",
     "open_run",
+    "replay",
     "run",
 ]
 
@@ -55,6 +57,7 @@ _HOMES = {
     "World": "_engine.world",
     "load_world": "_engine.world",
     "open_run": "_runfile.run",
+    "replay": "_jobs.replay",
     "run": "_jobs.run",
 }
 

@@ -98,3 +98,8 @@ def test_a_later_layer_wins(own_files, layers):
 def test_the_manual_lists_the_registry():
     manual = (Path(__file__).parents[1] / "docs" / "settings.md").read_text(encoding="utf-8")
     assert manual.endswith(as_markdown() + "\n"), "replace its tables with those of `crushform settings --markdown`"
+
+
+def test_a_response_to_impacts_is_refused(make_world):
+    with pytest.raises(cf.InputError, match="an impact goes by its delta_v"):
+        make_world(settings={"glass.hit_responses": {"Impact": "broken"}})

@@ -129,6 +129,10 @@ def _check_shard_systems(plan: Plan) -> None:
 
 def _check_kind(plan: Plan, kind: Kind) -> None:
     for pane, values in zip(kind.model.panes, kind.panes, strict=True):
+        if "impact" in map(name_key, values["glass.hit_responses"]):
+            raise InputError(
+                f"{plan.where}: glass.hit_responses takes kinds of point damage; an impact goes by its delta_v"
+            )
         for greater, lesser, may_equal in _ORDERED:
             _require_order(plan, values, f"{plan.where}: {kind.model.name}'s {pane.name}", greater, lesser, may_equal)
 

@@ -1,6 +1,7 @@
 """Finding and loading a model: a shipped one, a model file or a mesh file."""
 
 import logging
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
@@ -20,13 +21,19 @@ def load_model(reference: str, base: Path | None = None) -> Model:
     """The shipped model of that name, or else the model file or mesh file at that path, relative to `base`."""
     name = reference.strip().lower()
     if name in shipped_models():
-        return _load_model_file(_shipped_folder() / f"{name}.toml", Path(str(files("crushform_gpu.meshes"))))
+        return _load_shipped(name)
     path = (base or Path()) / Path(reference).expanduser()
     if not path.suffix:
         raise unknown_name("model", reference, shipped_models())
     if not path.is_file():
         raise _no_such_file(path, "")
     return _load_model_file(path, None) if path.suffix.lower() == ".toml" else _load_mesh(path)
+
+
+@cache
+def _load_shipped(name: str) -> Model:
+    """Kept, since a program may make many worlds, and these files do not change under it."""
+    return _load_model_file(_shipped_folder() / f"{name}.toml", Path(str(files("crushform_gpu.meshes"))))
 
 
 def _shipped_folder() -> Path:
