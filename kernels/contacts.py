@@ -4,7 +4,20 @@ from typing import Any
 
 from crushform_gpu.kernels.algebra import clamp, dot, heading_of, left_of, length, read, turned, unturned, vector, write
 from crushform_gpu.kernels.rows import CELL_M, Body, BodyCode, Definition, Mode, Row, span
-from crushform_gpu.kernels.runtime import Float, Floats2, Int, Ints1, Ints2, Kernel, Shared, Vector, func, ti, traced
+from crushform_gpu.kernels.runtime import (
+    Float,
+    Floats2,
+    Int,
+    Ints1,
+    Ints2,
+    Kernel,
+    Shared,
+    Vector,
+    func,
+    on_cpu,
+    ti,
+    traced,
+)
 from crushform_gpu.kernels.trunks import Trunk
 
 TOUCH_M = 0.02  # bodies this near have not parted
@@ -278,11 +291,15 @@ def find_contacts(
 
 
 @Kernel
-def join_islands(contacts: Floats2, contact_codes: Ints2, count: Int, codes: Ints2) -> None:
-    """Label each contact with the least body that it is linked to through bodies that impulses move."""
+def join_islands(contacts: Floats2, contact_codes: Ints2, count: Int, codes: Ints2, unjoined: Ints1) -> None:
+    """Label each contact with the least body that it is linked to through bodies that impulses move.
+
+    Software Vulkan cuts a loop with an atomic short, so off the CPU `unjoined` says whether to launch this again.
+    """
     for c in range(count):
         if contacts[c, Contact.yields] != 0 and contacts[c, Contact.yields + 1] != 0:
-            first, second = contact_codes[c, ContactCode.a], contact_codes[c, ContactCode.b]
+            first = _root(codes, contact_codes[c, ContactCode.a])
+            second = _root(codes, contact_codes[c, ContactCode.b])
             while first != second:  # hang the greater on the lesser; if it hung on another already, join that one too
                 greater, lesser = ti.max(first, second), ti.min(first, second)
                 former = ti.atomic_min(codes[greater, BodyCode.island], lesser)
@@ -290,6 +307,10 @@ def join_islands(contacts: Floats2, contact_codes: Ints2, count: Int, codes: Int
     for c in range(count):
         if contact_codes[c, ContactCode.island] >= 0:
             contact_codes[c, ContactCode.island] = _root(codes, contact_codes[c, ContactCode.island])
+        if ti.static(not on_cpu()):
+            is_link = contacts[c, Contact.yields] != 0 and contacts[c, Contact.yields + 1] != 0
+            if is_link and contact_codes[c, ContactCode.island] != _root(codes, contact_codes[c, ContactCode.b]):
+                unjoined[0] = 1
 
 
 @Kernel

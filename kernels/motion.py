@@ -14,7 +14,7 @@ WOKE, SLEPT = range(2)
 
 @func
 def _tyre(slip: Vector, drive: Float, hold: Float, grip: Float) -> Vector:
-    """The change of an axle's velocity, in its wheels' axes: it rolls forwards, and never slides sideways within its grip."""
+    """The change of an axle's velocity, in its wheels' axes: within its grip it never slides sideways."""
     change = vector(drive - clamp(slip[0] + drive, -hold, hold), -clamp(slip[1], -grip, grip))
     if dot(change, change) > grip * grip:
         change *= grip / length(change)
@@ -25,7 +25,7 @@ def _tyre(slip: Vector, drive: Float, hold: Float, grip: Float) -> Vector:
 def _drive(
     bodies: Shared, definitions: Shared, body: Int, d: Int, heading: Vector, motion: Vector, seconds: Float
 ) -> Vector:
-    """The tyres' change of velocity and spin. With the axles a radius of gyration out, each moves as half the mass alone."""
+    """The tyres' change of velocity and spin. Each axle is a radius of gyration out, so it moves as half the mass."""
     axle = ti.sqrt(bodies[body, Body.inverse_mass] / bodies[body, Body.inverse_inertia])
     velocity = unturned(vector(motion[0], motion[1]), heading)
     grip, throttle = definitions[d, Definition.tyre_grip] * GRAVITY * seconds, bodies[body, Body.throttle]

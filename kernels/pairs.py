@@ -1,6 +1,7 @@
 """The broad phase. Each body has a roomy box; pairs of boxes that overlap are sought again only when one is left.
 
 The pairs only have to include every contact, so how roomy a box is, and when it was drawn, changes no result.
+Off the CPU no inner loop holds an atomic: software Vulkan silently ends such a loop after two turns.
 """
 
 from typing import Any
@@ -80,119 +81,126 @@ def _slot(slots: Any, scene: Int, x: Int, y: Int) -> Int:
     return ti.cast((row >> u32(2)), ti.i32) + x & slots.shape[0] - 1
 
 
+@traced
+def _cells(codes: Any, body: Int) -> Any:
+    return read(2, codes, body, BodyCode.low) >> _CELL_SHIFT, read(2, codes, body, BodyCode.high) >> _CELL_SHIFT
+
+
 @Kernel
 def fill_grid(chosen: Ints1, codes: Ints2, slots: Ints2, entries: Ints2, counter: Ints1) -> None:
-    """A hash of cells: `slots` (a power of two) holds each one's first entry and count. The counter may overrun."""
+    """A hash of cells: `slots` (a power of two) holds each one's first entry and count. The counter may overrun.
+
+    Each slot starts out at its end, and filling walks it back.
+    """
     for slot in range(slots.shape[0]):
         slots[slot, 1] = 0
-    for n in range(chosen.shape[0]):
-        low, high = (
-            read(2, codes, chosen[n], BodyCode.low) >> _CELL_SHIFT,
-            read(2, codes, chosen[n], BodyCode.high) >> _CELL_SHIFT,
-        )
-        for y in range(low[1], high[1] + 1):
-            for x in range(low[0], high[0] + 1):
-                ti.atomic_add(slots[_slot(slots, codes[chosen[n], BodyCode.scene], x, y), 1], 1)
-    # Each slot starts out at its end, and filling walks it back. A CPU sums in order; a GPU has threads to contend.
     if ti.static(on_cpu()):
+        for n in range(chosen.shape[0]):
+            low, high = _cells(codes, chosen[n])
+            for y in range(low[1], high[1] + 1):
+                for x in range(low[0], high[0] + 1):
+                    ti.atomic_add(slots[_slot(slots, codes[chosen[n], BodyCode.scene], x, y), 1], 1)
         for _ in range(1):
             end = 0
             for slot in range(slots.shape[0]):
                 end += slots[slot, 1]
                 slots[slot, 0] = end
             counter[0] = end
-    else:
+        for n in range(chosen.shape[0]):
+            body = chosen[n]
+            low, high = _cells(codes, body)
+            for y in range(low[1], high[1] + 1):
+                for x in range(low[0], high[0] + 1):
+                    entry = ti.atomic_add(slots[_slot(slots, codes[body, BodyCode.scene], x, y), 0], -1) - 1
+                    if entry < entries.shape[0]:
+                        write(entries, entry, 0, vector(body, codes[body, BodyCode.scene], x, y))
+    else:  # list the entries unsorted; then a thread for each copies it to its slot, further down the same table
+        for n in range(chosen.shape[0]):
+            body = chosen[n]
+            low, high = _cells(codes, body)
+            entry = ti.atomic_add(counter[0], (high[0] - low[0] + 1) * (high[1] - low[1] + 1))
+            for y in range(low[1], high[1] + 1):
+                for x in range(low[0], high[0] + 1):
+                    if entry < entries.shape[0]:
+                        write(entries, entry, 0, vector(body, codes[body, BodyCode.scene], x, y))
+                    entry += 1
+        for _ in range(1):
+            counter[1] = ti.min(counter[0], entries.shape[0])
+        for loose in range(counter[1]):
+            ti.atomic_add(slots[_slot(slots, entries[loose, 1], entries[loose, 2], entries[loose, 3]), 1], 1)
         for slot in range(slots.shape[0]):
             if slots[slot, 1] > 0:
                 slots[slot, 0] = ti.atomic_add(counter[0], slots[slot, 1]) + slots[slot, 1]
-    for n in range(chosen.shape[0]):
-        body = chosen[n]
-        low, high = (
-            read(2, codes, body, BodyCode.low) >> _CELL_SHIFT,
-            read(2, codes, body, BodyCode.high) >> _CELL_SHIFT,
-        )
-        for y in range(low[1], high[1] + 1):
-            for x in range(low[0], high[0] + 1):
-                entry = ti.atomic_add(slots[_slot(slots, codes[body, BodyCode.scene], x, y), 0], -1) - 1
-                if entry < entries.shape[0]:
-                    write(entries, entry, 0, vector(body, codes[body, BodyCode.scene], x, y))
+        for loose in range(counter[1]):
+            slot = _slot(slots, entries[loose, 1], entries[loose, 2], entries[loose, 3])
+            entry = ti.atomic_add(slots[slot, 0], -1) - 1
+            if entry < entries.shape[0]:
+                write(entries, entry, 0, read(ENTRY_WIDTH, entries, loose, 0))
 
 
 @func
 def _offer(
-    codes: Shared,
-    pairs: Shared,
-    counter: Shared,
-    n: Int,
-    body: Int,
-    other: Int,
-    low: Vector,
-    high: Vector,
-    is_probe: Int,
-) -> None:
+    codes: Shared, pairs: Shared, counter: Shared, n: Int, body: Int, other: Int, low: Vector, high: Vector,
+    is_probe: Int, pair: Int, writes: Shared,
+) -> Int:  # fmt: skip
+    """1 if the two are a pair. A GPU thread counts its pairs, reserves their rows, then looks again and writes them."""
     apart = ti.max(read(2, codes, other, BodyCode.low) - high, low - read(2, codes, other, BodyCode.high))
     # Of two listed bodies, the first finds the second.
     is_ours = other > body or (other < body and (is_probe != 0 or codes[other, BodyCode.is_listed] == 0))
+    found = 0
     if is_ours and ti.max(apart[0], apart[1]) <= 0:
-        pair = ti.atomic_add(counter[0], 1)
-        if pair < pairs.shape[0]:
-            write(
-                pairs, pair, 0, ti.select(is_probe, vector(n, other), vector(ti.min(body, other), ti.max(body, other)))
-            )
+        found = 1
+        if ti.static(on_cpu()):
+            pair = ti.atomic_add(counter[0], 1)
+        if writes and pair < pairs.shape[0]:
+            ordered = vector(ti.min(body, other), ti.max(body, other))
+            write(pairs, pair, 0, ti.select(is_probe, vector(n, other), ordered))
+    return found
 
 
 @Kernel
 def find_pairs_in_grid(
-    seekers: Ints1,
-    codes: Ints2,
-    slots: Ints2,
-    entries: Ints2,
-    listed: Int,
-    reach: Int,
-    is_probe: Int,
-    pairs: Ints2,
+    seekers: Ints1, codes: Ints2, slots: Ints2, entries: Ints2, listed: Int, reach: Int, is_probe: Int, pairs: Ints2,
     counter: Ints1,
-) -> None:
+) -> None:  # fmt: skip
     """Append each seeker's pairs with the grid's bodies, lesser body first; for a probe, the seeker's index first.
 
     A body that was listed after it went into the grid of parked bodies is passed over there.
     """
     for n in range(seekers.shape[0]):
-        body = seekers[n]
+        body, pair = seekers[n], 0
         scene = codes[body, BodyCode.scene]
         low, high = read(2, codes, body, BodyCode.low) - reach, read(2, codes, body, BodyCode.high) + reach
-        for y in range(low[1] >> _CELL_SHIFT, (high[1] >> _CELL_SHIFT) + 1):
-            for x in range(low[0] >> _CELL_SHIFT, (high[0] >> _CELL_SHIFT) + 1):
-                slot = _slot(slots, scene, x, y)
-                for entry in range(slots[slot, 0], slots[slot, 0] + slots[slot, 1]):
-                    other = entries[entry, 0]
-                    is_here = entries[entry, 1] == scene and entries[entry, 2] == x and entries[entry, 3] == y
-                    if is_here and (other > body or listed == 0 or is_probe != 0):
-                        # Two boxes may share several cells. The one with their overlap's corner reports them.
-                        corner = ti.max(low, read(2, codes, other, BodyCode.low)) >> _CELL_SHIFT
-                        if corner[0] == x and corner[1] == y and codes[other, BodyCode.is_listed] == listed:
-                            _offer(codes, pairs, counter, n, body, other, low, high, is_probe)
+        for writes in ti.static(range(int(on_cpu()), 2)):
+            for y in range(low[1] >> _CELL_SHIFT, (high[1] >> _CELL_SHIFT) + 1):
+                for x in range(low[0] >> _CELL_SHIFT, (high[0] >> _CELL_SHIFT) + 1):
+                    slot = _slot(slots, scene, x, y)
+                    for entry in range(slots[slot, 0], slots[slot, 0] + slots[slot, 1]):
+                        other = entries[entry, 0]
+                        is_here = entries[entry, 1] == scene and entries[entry, 2] == x and entries[entry, 3] == y
+                        if is_here and (other > body or listed == 0 or is_probe != 0):
+                            # Two boxes may share several cells. The one with their overlap's corner reports them.
+                            corner = ti.max(low, read(2, codes, other, BodyCode.low)) >> _CELL_SHIFT
+                            if corner[0] == x and corner[1] == y and codes[other, BodyCode.is_listed] == listed:
+                                pair += _offer(codes, pairs, counter, n, body, other, low, high, is_probe, pair, writes)
+            if ti.static(not writes):
+                pair = ti.atomic_add(counter[0], pair)
 
 
 @Kernel
 def find_pairs_in_scene(
-    seekers: Ints1,
-    codes: Ints2,
-    vehicles: Int,
-    fixtures: Int,
-    first_fixture: Int,
-    reach: Int,
-    is_probe: Int,
-    pairs: Ints2,
-    counter: Ints1,
-) -> None:
+    seekers: Ints1, codes: Ints2, vehicles: Int, fixtures: Int, first_fixture: Int, reach: Int, is_probe: Int,
+    pairs: Ints2, counter: Ints1,
+) -> None:  # fmt: skip
     """The same for scenes so small that trying every body beats a grid."""
     for n in range(seekers.shape[0]):
-        body = seekers[n]
+        body, pair = seekers[n], 0
         scene = codes[body, BodyCode.scene]
         low, high = read(2, codes, body, BodyCode.low) - reach, read(2, codes, body, BodyCode.high) + reach
-        for member in range(vehicles + fixtures):
-            other = ti.select(
-                member < vehicles, scene * vehicles + member, first_fixture + scene * fixtures + member - vehicles
-            )
-            _offer(codes, pairs, counter, n, body, other, low, high, is_probe)
+        for writes in ti.static(range(int(on_cpu()), 2)):
+            for member in range(vehicles + fixtures):
+                fixture = first_fixture + scene * fixtures + member - vehicles
+                other = ti.select(member < vehicles, scene * vehicles + member, fixture)
+                pair += _offer(codes, pairs, counter, n, body, other, low, high, is_probe, pair, writes)
+            if ti.static(not writes):
+                pair = ti.atomic_add(counter[0], pair)

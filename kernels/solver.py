@@ -31,7 +31,7 @@ def _lever(arm: Vector, direction: Vector) -> Vector:
 
 @func
 def _relax(contacts: Shared, codes: Shared, c: Int, bodies: Shared, friction: Float, restitution: Float) -> Vector:
-    """One contact's turn: friction, then both its points at once. A restitution of 0 or more scales what it has instead.
+    """One contact's turn: friction, then both its points at once. A restitution from 0 up only scales its impulse.
 
     Returns the change of speed that it made; and the work of its impulse on the speeds before any contact, and now.
     """
@@ -147,7 +147,7 @@ def solve_islands(
             elif is_measured:
                 break
             else:
-                # Scaled by s, the impulses change the energy by s * before + s^2 * (now - before) / 2. Keep that under 0.
+                # Scaled by s, impulses change the energy by s * before + s^2 * (now - before) / 2. That must be < 0.
                 lossless = -2 * summed[1] / ti.max(summed[2] - summed[1], 1e-9) - 1
                 restitution, is_measured = clamp(lossless, 0.0, definitions[d, Definition.restitution]), True
 

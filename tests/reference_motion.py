@@ -79,13 +79,6 @@ def momentum_and_energy(vehicles):
     return (mass[:, None] * velocity).reshape(scenes, -1, 2).sum(axis=1), energy.reshape(scenes, -1).sum(axis=1) / 2
 
 
-def pendulum_period(points_m, pin_m, axis):
-    """[s] of equal point masses that hang from a level axis."""
-    arms = points_m - pin_m
-    arms -= np.outer(arms @ axis, axis)
-    return 2 * np.pi * np.sqrt((arms**2).sum(axis=1).mean() / (GRAVITY * np.linalg.norm(arms.mean(axis=0))))
-
-
 def trunk_period(mass, height, spring, damper):
     """[s] of a uniform rod on a spring [N m per radian] and a damper, under gravity."""
     moment = mass * height**2 / 3

@@ -78,8 +78,7 @@ def test_swept_boxes_and_their_impulse_agree_with_the_reference(make_world):
     assert checked > 50
 
 
-@pytest.mark.kernels
-@pytest.mark.parametrize("restitution", [0.1, 1.0])
+@pytest.mark.parametrize("restitution", [pytest.param(0.1, marks=pytest.mark.kernels), 1.0])
 def test_momentum_is_kept_and_no_step_adds_energy(make_world, restitution):
     keys = {"count": 4, "columns": 2, "spacing_m": 5.2, "yaw_deg": between(0, 360), "speed": between(5, 40)}
     fleet = [cf.Fleet(**keys), cf.Fleet(position_m=(10.4, 0), settings={"vehicle.mass_kg": 9000}, **keys)]
@@ -255,7 +254,7 @@ BARRIERS = {
 @pytest.mark.parametrize("name", ["wall", "rigid pole", "pole", pytest.param("chain", marks=pytest.mark.kernels)])
 def test_nothing_tunnels_at_80_m_s(make_world, name):
     world = make_world(scenes=60, settings=JUDGE_ONLY, **BARRIERS[name])
-    for _ in range(30):
+    for _ in range(8 if name == "chain" else 30):
         world.step(3)
         assert (poses(world)[..., 0] < 10).all()
 

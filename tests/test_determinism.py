@@ -48,7 +48,7 @@ def digests(world, scene=None, tables=TABLES):
     return found
 
 
-@pytest.mark.parametrize("is_large", [False, pytest.param(True, marks=pytest.mark.kernels)])
+@pytest.mark.parametrize("is_large", [False, True])
 def test_a_scene_alone_is_the_same_as_among_others(backend, is_large):
     with play(cf.World(pileup(is_large), backend), range(45)) as together:
         kinds = set(together.table("events").kind)
@@ -56,6 +56,14 @@ def test_a_scene_alone_is_the_same_as_among_others(backend, is_large):
         for scene in (0, 9):
             with play(cf.World(pileup(is_large), backend, scenes=[scene]), range(45)) as alone:
                 assert digests(alone) == digests(together, scene)
+
+
+@pytest.mark.kernels
+def test_a_short_pileup_alone_is_the_same_as_among_others(backend):
+    scenario, tables = pileup(True).replace(scenes=3), ("vehicles", "hits", "events")
+    with cf.World(scenario, backend) as together, cf.World(scenario, backend, scenes=[1]) as alone:
+        assert digests(play(alone, range(5)), 1, tables) == digests(play(together, range(5)), 1, tables)
+        assert len(alone.table("hits")) > 10
 
 
 def test_one_thread_and_two_give_the_same_bits():

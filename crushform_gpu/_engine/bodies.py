@@ -97,7 +97,7 @@ class Bodies(Stateful):
         return self.shapes.read(bodies, Shape.scale, 3)
 
     def poses(self, bodies: Array, swept: bool = True) -> Columns:
-        """position_m, heading, velocity and spin [radians/s]. Unless `swept`, a posed vehicle's before its newest move."""
+        """position_m, heading, velocity and spin [radians/s]. Unless `swept`, as before a posed move."""
         rows = self.rows.read(bodies)
         position = self.codes.read(bodies, BodyCode.cell, 2) * CELL_M + rows[:, Body.offset : Body.offset + 2]
         heading = rows[:, Body.heading : Body.heading + 2]

@@ -106,8 +106,8 @@ class LostParts(Stateful):
         motion = np.column_stack([pose["heading"], pose["velocity"], pose["spin"]]).astype(np.float32, order="C")
         flights = np.empty((len(motion), Flight.WIDTH), np.float32)
         throw_parts(
-            parts["row"], parts["bounds"], motion, flights, stage.parts.data, stage.part_slots, stage.definitions.mounts,
-            stage.bodies.vehicles.data, stage.bodies.shapes.data, stage.definitions.rows,
+            parts["row"], parts["bounds"], motion, flights, stage.parts.data, stage.part_slots,
+            stage.definitions.mounts, stage.bodies.vehicles.data, stage.bodies.shapes.data, stage.definitions.rows,
         )  # fmt: skip
         return flights
 
@@ -118,7 +118,7 @@ class LostParts(Stateful):
                 ledger.drop(lambda block: is_chosen[block["row"]])
 
     def whereabouts(self, is_chosen: Array) -> list[Columns]:
-        """Of the lost parts of the marked bodies: row, phase, position_m (n, 3), rotation, and centre_cm in the body."""
+        """Of the marked bodies' lost parts: row, phase, position_m (n, 3), rotation, and centre_cm in the body."""
         stage, found = self._stage, []
         fallen = self.fallen.rows(lambda block: is_chosen[block["row"] // stage.part_slots])
         if row_count(fallen):
@@ -149,7 +149,7 @@ class LostParts(Stateful):
         return found
 
     def kept_shapes(self, is_chosen: Array, since_step: int = 0) -> Columns:
-        """Rows of scene, vehicle, part, first_node, node_count and values, for parts that came off from that step on."""
+        """Rows of scene, vehicle, part, first_node, node_count and values, for parts lost from that step on."""
         stage = self._stage
         shapes = self.shapes.rows(
             lambda block: is_chosen[block["row"] // stage.part_slots] & (block["step"] >= since_step)

@@ -38,7 +38,8 @@ class Motion:
         find_contacts(
             neighbours.pairs.table.data, pairs, stage.bodies.rows.data, stage.bodies.codes.data, stage.definitions.rows,
             self._trees.rows.data, 0 if even_asleep else stage.plan.step_seconds, self._contacts.reserve(pairs),
-            self._codes.reserve(pairs), self._contacts.counter, self._armed.reserve(pairs), self._armed.counter, even_asleep,
+            self._codes.reserve(pairs), self._contacts.counter, self._armed.reserve(pairs), self._armed.counter,
+            even_asleep,
         )  # fmt: skip
         if stage.plan.tree_count:
             self._trees.arm(self._armed.appended()[:, 0])
@@ -50,7 +51,10 @@ class Motion:
         if not (count := self.find_contacts()):
             return np.zeros((0, Contact.WIDTH), np.float32), np.zeros((0, ContactCode.WIDTH), np.int32)
         contacts = self._contacts.table.data
-        join_islands(contacts, self._codes.table.data, count, bodies.codes.data)
+        while True:
+            join_islands(contacts, self._codes.reserve(count), count, bodies.codes.data, self._codes.counter)
+            if not self._codes.count():
+                break
         codes = self._codes.first(count)
         by_pair = np.argsort(pair_keys(codes))
         codes = codes.take(by_pair, axis=0)
@@ -74,8 +78,8 @@ class Motion:
         if not (count := len(neighbours.listed)):
             return neighbours.listed
         advance(
-            neighbours.listed_on_device(), count, stage.bodies.rows.data, stage.bodies.codes.data, stage.definitions.rows,
-            stage.plan.step_seconds, self._reports.reserve(2 * count), self._reports.counter,
+            neighbours.listed_on_device(), count, stage.bodies.rows.data, stage.bodies.codes.data,
+            stage.definitions.rows, stage.plan.step_seconds, self._reports.reserve(2 * count), self._reports.counter,
         )  # fmt: skip
         neighbours.are_stale |= self._reports.flag()
         reports = self._reports.appended()

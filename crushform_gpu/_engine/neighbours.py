@@ -137,7 +137,7 @@ class Neighbours:
         return _until_it_fits(found, 2 * count, launch) if count else 0
 
     def are_taken(self, anchors: Array, places: Array) -> Array:
-        """Whether another vehicle is at each place: rows of middle, half size, margin and look-ahead, in an anchor's axes."""
+        """Whether another vehicle is at each place, which are rows as `probe_places` takes them."""
         taken = np.zeros(len(anchors), np.int32)
         if self.are_none:
             return taken > 0

@@ -28,7 +28,7 @@ class Posing(Stateful):
         self.has_paths = False
 
     def set_poses(self, poses: Columns) -> None:
-        """Rows of distinct bodies: position_m, yaw_deg, velocity (NaN: from the move), present, size_m (NaN: as it is)."""
+        """Rows of distinct bodies: position_m, yaw_deg, velocity (NaN: by the move), present, size_m (NaN: kept)."""
         stage, bodies = self._stage, self._stage.bodies
         gone = poses["body"][~poses["present"]]
         bodies.set_mode(gone, Mode.ABSENT)

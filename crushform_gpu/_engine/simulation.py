@@ -268,6 +268,8 @@ class Simulation(Stateful):
         self.repair(rows, announce=False)
         stage.repairs[bodies] = 0
         stage.bodies.place_at_start(bodies)
+        is_reset = marks(stage.cast.count, bodies)
+        self.hits.fresh_dents.drop(lambda block: is_reset[block["body"]])  # their boxes are new already
         self.crashes.forget(bodies)
         self.posing.forget(bodies)
         self.trees.reset(scenes)

@@ -1,6 +1,7 @@
 """The trunks' state machine: dormant, armed, yielded, released, landed, settled, respawned."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,10 @@ _LOUDEST = 5.0  # [m/s] an intensity of 1
 
 def _falls(values: Values) -> bool:
     return bool(values["tree.yield_mode"] == "fell_and_fall")
+
+
+def _is_blocked_by(sort: str, values: Values) -> bool:
+    return sort in values["tree.respawn_blocking_object_types"]
 
 
 class Trees(Stateful):
@@ -241,9 +246,7 @@ class Trees(Stateful):
             is_seen & self._at("respawn_only_when_unseen", trunks)
         )
         for sort, taken in is_taken.items():
-            is_kept |= taken & self._at(
-                lambda values, sort=sort: sort in values["tree.respawn_blocking_object_types"], trunks
-            )
+            is_kept |= taken & self._at(partial(_is_blocked_by, sort), trunks)
         return is_kept
 
     def _have_parts(self, scene: Array, foot_m: Array, spot_m: Array) -> Array:
