@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pytest
+import trimesh
 from PIL import Image
 
 import crushform_gpu as cf
@@ -78,6 +79,16 @@ def test_a_scene_looks_the_same_at_map_coordinates(run, picture, tmp_path, backe
         here, there = picture(run, color="vehicle"), picture(far, color="vehicle")
     assert np.abs(here - there).mean() < 1
     assert blue(here).any() and warm(here).any() and (here[..., 1] > here[..., 2] + 30).any()  # two paints, and leaves
+
+
+def test_a_texture_is_drawn(picture, tmp_path, backend):
+    box = trimesh.creation.box((1.8, 1.5, 4.5))
+    material = trimesh.visual.material.PBRMaterial(baseColorTexture=Image.new("RGB", (2, 2), "red"), metallicFactor=0)
+    box.visual = trimesh.visual.TextureVisuals(uv=box.vertices[:, 1:] / 5 + 0.5, material=material)
+    box.export(tmp_path / "crate.glb")
+    cf.run(cf.Scenario(duration=0, fleet=[cf.Fleet(model=tmp_path / "crate.glb")]), tmp_path / "a.h5", backend=backend)
+    with cf.open_run(tmp_path / "a.h5") as textured:
+        assert warm(picture(textured)).mean() > 0.1
 
 
 def test_a_felled_trunk_points_the_way_it_was_pushed(run):

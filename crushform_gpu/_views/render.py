@@ -17,7 +17,7 @@ from crushform_gpu._views.extras import require_opengl
 from crushform_gpu._views.geometry import heading
 from crushform_gpu._views.looks import DRAWN_DEPTH, Piece, wreck_pieces
 from crushform_gpu._views.progress import tracked
-from crushform_gpu._views.rows import bodies_of, default_scene, frame_times, rows_of, vectors
+from crushform_gpu._views.rows import bodies_of, default_scene, frame_times, rows_of, vectors, worst_first
 from crushform_gpu._views.scenery import shard_pieces, trunks_near, wall_pieces
 from crushform_gpu._views.shot import Shot
 from crushform_gpu._views.studio import Studio, ground_reach
@@ -39,7 +39,14 @@ def render(run: Run, shot: Shot, force: bool = False) -> str:
         scene = default_scene(run, shot.is_film or run._frame(shot.time, None) is not None)
     framed = bodies_of(run, scene, shot.vehicle)
     times, rate = _film_times(run, shot, scene) if shot.is_film else (np.array([_moment(run, shot.time, scene)]), 0)
-    if shot.vehicle is None:
+    if shot.vehicle is None and shot.time is None and not shot.is_film:
+        # A traffic log may have taken the worst vehicle off the road before the end.
+        worst = worst_first(run, framed, None)[:1]
+        framed, shown_at = framed_bodies(run, scene, frame_times(run, scene))
+        if not np.isin(worst, framed).all():
+            framed, shown_at = worst, run.time
+        times = np.array([shown_at])
+    elif shot.vehicle is None:
         framed, shown_at = framed_bodies(run, scene, times)
     else:
         present = (time for time in times[::-1].tolist() if len(present_poses(run, framed, time)["body"]))
@@ -175,7 +182,7 @@ def _add_debug(studio: Studio, run: Run, wreck: Wreck, time: float, origin_m: Ar
 
 
 def _write_gif(pictures: Iterator[Image.Image], path: Path, rate: float) -> None:
-    frames = (picture.quantize(255) for picture in pictures)
+    frames = (picture.quantize(255, Image.Quantize.MAXCOVERAGE) for picture in pictures)
     next(frames).save(path, save_all=True, append_images=frames, duration=round(100 / rate) * 10, loop=0)
 
 

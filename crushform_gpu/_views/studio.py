@@ -81,6 +81,9 @@ class Studio:
             mesh.point_data.active_normals = np.concatenate([piece.normals for piece in group], dtype=np.float32)
             colors = np.concatenate([piece.colors for piece in group])
             mesh["color"] = srgb_bytes(colors)
+            if image is not None:
+                uvs = [piece.uv for piece in group if piece.uv is not None]
+                mesh.active_texture_coordinates = np.concatenate(uvs, dtype=np.float32)
             actor = self._add(mesh, scalars="color", rgb=True, pbr=True, opacity=alpha)
             actor.prop.metallic, actor.prop.roughness = np.clip([metallic, roughness], 0, 1)
             if roughness < 0.5:  # lacquer
@@ -88,8 +91,6 @@ class Studio:
                 actor.prop.SetCoatRoughness(0.06)
                 actor.prop.SetCoatIOR(1.55)
             if image is not None:
-                uv = np.concatenate([piece.uv for piece in group if piece.uv is not None], dtype=np.float32)
-                actor.mapper.dataset.active_texture_coordinates = uv
                 texture = pv.Texture(_decoded(image))
                 texture.UseSRGBColorSpaceOn()
                 texture.mipmap = texture.interpolate = True
@@ -114,10 +115,10 @@ class Studio:
         table = pv.LookupTable(cmap=_heat_map(), scalar_range=(0, full_cm))
         mapper, size = pv.DataSetMapper(), self._oversize * max(9, self._pixels[1] // 40)
         mapper.lookup_table = table
-        place = {"position_x": 0.7, "position_y": 0.03, "width": 0.26, "height": 0.11}
+        place = {"position_x": 0.7, "position_y": 0.03, "width": 0.26, "height": 0.13}
         fonts = {"color": "white", "title_font_size": size, "label_font_size": size, "fmt": "%.0f", "n_labels": 3}
         bar = self._plotter.add_scalar_bar("displacement, cm", mapper=mapper, render=False, **place, **fonts)
-        bar.SetVerticalTitleSeparation(size // 2)
+        bar.SetVerticalTitleSeparation(size)
 
     def shoot(self, camera: Camera, casters: list[Array], zoom: float) -> Image.Image:
         """The picture of what has been added, which is then cleared. Everything is placed from the focus's foot."""

@@ -3,6 +3,7 @@
 import logging
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
 from crushform_gpu._arrays import Array, Columns, take
 from crushform_gpu._runfile.run import Run
@@ -11,6 +12,7 @@ from crushform_gpu._views.rows import bodies_of, rows_of, vectors, worst_first
 
 MAX_DRAWN = 48
 _FRAMED_WITHIN_M = 30.0  # of the worst vehicle
+_LONGEST_GAP_M = 12.0  # between the middles of vehicles in one picture
 _POSE = ("x_m", "y_m", "yaw_deg", "present", "scale_x", "scale_y", "scale_z")
 
 
@@ -26,16 +28,23 @@ def framed_bodies(run: Run, scene: int, times: Array) -> tuple[Array, float]:
     """
     bodies = bodies_of(run, scene, None)
     damaged = worst_first(run, bodies, float(times[-1]))
-    for candidates in (damaged, bodies):
+    for candidates in (damaged[:1], damaged, bodies):
         for time in times[::-1].tolist() if len(candidates) else ():
             poses = present_poses(run, candidates, time)
             if len(poses["body"]):
                 lead = candidates[np.isin(candidates, poses["body"])][0]
-                places = vectors(poses, "x_m y_m")
-                distance = np.linalg.norm(places - places[poses["body"] == lead], axis=-1)
-                order = np.lexsort([poses["body"] != lead, distance])[:MAX_DRAWN]
-                return poses["body"][order[distance[order] <= _FRAMED_WITHIN_M]], time
+                return _cluster(present_poses(run, damaged if lead in damaged else bodies, time), lead), time
     return bodies[:0], float(times[-1])
+
+
+def _cluster(poses: Columns, lead: int) -> Array:
+    """The lead, then the bodies near it that a chain of short gaps joins to it."""
+    places = vectors(poses, "x_m y_m")
+    distance = np.linalg.norm(places - places[poses["body"] == lead], axis=-1)
+    order = np.lexsort([poses["body"] != lead, distance])[:MAX_DRAWN]
+    order = order[distance[order] <= _FRAMED_WITHIN_M]
+    _, group = connected_components(np.linalg.norm(places[order] - places[order, None], axis=-1) <= _LONGEST_GAP_M)
+    return poses["body"][order[group == group[0]]]
 
 
 def drawn_bodies(run: Run, bodies: Array, time: float, origin_m: Array, reach_m: float, warn: bool) -> Array:
