@@ -17,8 +17,7 @@ def poses(world):
     return (table[["x_m", "y_m", "yaw_deg"]].to_numpy() * (1, 1, np.pi / 180)).reshape(table.scene.nunique(), -1, 3)
 
 
-@pytest.mark.kernels
-@pytest.mark.parametrize("restitution", [0.0, 0.1, 0.5])
+@pytest.mark.parametrize("restitution", [0.0, pytest.param(0.1, marks=pytest.mark.kernels), 0.5])
 def test_a_wall_gives_one_hit_of_the_closed_form(make_world, restitution):
     world = make_world(fleet=[cf.Fleet(speed=15)], wall=wall_at(3), settings={"world.restitution": restitution})
     run_for(world, 2)
@@ -266,19 +265,21 @@ def test_two_vehicles_at_80_m_s_always_meet(make_world):
     assert (world.array("max_delta_v") > 20).all()
 
 
-def test_a_heap_of_200_comes_to_rest_and_sleeps(make_world):
+@pytest.mark.parametrize("shrinks", [True, False])
+def test_a_heap_of_200_comes_to_rest_and_sleeps(make_world, shrinks):
     turns, radii = np.arange(200) * 2.39996, 4.2 * np.sqrt(np.arange(200) + 3)
     fleet = [
         cf.Fleet(position_m=(radius * np.cos(turn), radius * np.sin(turn)), yaw_deg=np.degrees(turn) + 180, speed=20)
         for turn, radius in zip(turns.tolist(), radii.tolist(), strict=True)
     ]
-    world = make_world(fleet=fleet, settings=JUDGE_ONLY | {"profile.deform_collision": False})
+    world = make_world(fleet=fleet, settings=JUDGE_ONLY | {"profile.deform_collision": shrinks})
     run_for(world, 5)
     at_rest = poses(world)[0]
     assert np.isfinite(at_rest).all() and (world.array("hits") > 0).all()
     assert world._simulation.motion.awake_count == 0
     assert not (run_for(world, 5).kind == "vehicle_hit").any()
-    boxes = [corners(pose[:2], pose[2]) for pose in at_rest]
+    half = reference.SEDAN_HALF_M - 0.6 * shrinks  # crush takes that much at most
+    boxes = [corners(pose[:2], pose[2], half) for pose in at_rest]
     near = np.argwhere(np.triu(np.linalg.norm(at_rest[:, None, :2] - at_rest[:, :2], axis=2) < 5, 1))
     assert min(reference.separation(boxes[a], boxes[b]) for a, b in near) > -0.05
 

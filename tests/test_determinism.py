@@ -26,7 +26,7 @@ def pileup(is_large):
     trees = [cf.Tree(position_m=(21, 0), count=2, columns=1, spacing_m=6), cf.Tree(species="pole", position_m=(30, 3))]
     walls = [cf.Wall(from_m=(40, -30), to_m=(38, 40))]
     settings = {"tree.respawn_delay_seconds": 2, "tree.respawn_check_interval_seconds": 0.3}
-    return cf.Scenario(scenes=14, seed=3, fleet=fleet, tree=trees, wall=walls, settings=settings)
+    return cf.Scenario(scenes=20 if is_large else 50, seed=3, fleet=fleet, tree=trees, wall=walls, settings=settings)
 
 
 def play(world, ticks):
@@ -48,14 +48,22 @@ def digests(world, scene=None, tables=TABLES):
     return found
 
 
+def play_with_a_second_wind(world):
+    """Among others, sleepers have been parked by the time that they are repaired, driven and struck again."""
+    play(world, range(45))
+    world.repair(vehicle=4)
+    world.drive(vehicle=[2, 3], throttle=1, brake=0)
+    return play(world, range(25))
+
+
 @pytest.mark.parametrize("is_large", [False, True])
 def test_a_scene_alone_is_the_same_as_among_others(backend, is_large):
-    with play(cf.World(pileup(is_large), backend), range(45)) as together:
+    with play_with_a_second_wind(cf.World(pileup(is_large), backend)) as together:
+        assert len(together._simulation.neighbours.listed) < together.array("hits").size - 100
         kinds = set(together.table("events").kind)
         assert kinds >= {"tree_yielded", "tree_settled", "part_detached", "part_stop_hit", "pane_broken"}
-        for scene in (0, 9):
-            with play(cf.World(pileup(is_large), backend, scenes=[scene]), range(45)) as alone:
-                assert digests(alone) == digests(together, scene)
+        with play_with_a_second_wind(cf.World(pileup(is_large), backend, scenes=[9])) as alone:
+            assert digests(alone) == digests(together, 9)
 
 
 @pytest.mark.kernels

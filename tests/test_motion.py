@@ -69,7 +69,6 @@ def test_the_brake_holds_against_the_throttle_until_it_is_let_go(make_world):
     assert vehicle(world).vx == pytest.approx(3 - 0.01 * GRAVITY, 0.01)
 
 
-@pytest.mark.kernels
 def test_far_from_the_origin_a_crash_is_the_same(make_world):
     def crash(x, y):
         fleet = [cf.Fleet(position_m=(x, y), speed=15), cf.Fleet(position_m=(x + 9, y + 0.5), yaw_deg=60)]

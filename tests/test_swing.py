@@ -38,7 +38,6 @@ def door_geometry(world):
     return arm, arm @ arm + np.trace(surface.part_spread[number][:2, :2]) / 1e4
 
 
-@pytest.mark.kernels
 def test_a_small_swing_has_the_period_of_theory(make_world):
     """Under steady braking a door hangs forwards from its pin, as a pendulum hangs under gravity."""
     settings = of_part(open_angle=300, swing_damping=3, spring_open_deg_s=60) | {"vehicle.tyre_grip": 0.5}
@@ -50,7 +49,7 @@ def test_a_small_swing_has_the_period_of_theory(make_world):
         world.step(8)
         angles.append(part(world).angle_deg.item() - hanging)
     expected = 2 * np.pi / np.sqrt(0.5 * GRAVITY * np.linalg.norm(arm) / inertia - 1.5**2)
-    assert period_of(angles[10:], 8 / 60) == pytest.approx(expected, 0.03)
+    assert period_of(angles[10:], 8 / 60) == pytest.approx(expected, 0.01)
 
 
 @pytest.mark.kernels
@@ -74,8 +73,7 @@ def test_a_door_springs_open_by_its_speed_over_its_damping(make_world):
     assert not len(world._simulation.hinges.moving)
 
 
-@pytest.mark.kernels
-@pytest.mark.parametrize("feedback", [True, False])
+@pytest.mark.parametrize("feedback", [pytest.param(True, marks=pytest.mark.kernels), False])
 def test_a_door_slams_between_its_stops(make_world, feedback):
     settings = of_part(open_angle=40, swing_damping=0, stop_restitution=0.5, slam_feedback_tag="Bang")
     world = knock(make_world(settings=settings | {"vehicle.impact_feedback": feedback}))

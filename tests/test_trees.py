@@ -56,7 +56,6 @@ def test_a_sedan_fells_a_tree_which_lands_and_settles(strike):
     assert world.table("vehicles").yaw_deg[0] == pytest.approx(0, abs=0.01)
 
 
-@pytest.mark.kernels
 def test_the_impulse_and_the_fall_agree_with_a_rod(strike):
     free = {"tree.drive_velocity_strength": 0, "tree.felling_damping_strength": 0, "tree.felling_drive_fade_seconds": 0}
     world = strike(free | {"world.step_seconds": 1 / 240})
@@ -101,9 +100,7 @@ def test_a_locked_pole_is_stiffer_by_its_multiplier(strike):
     assert soft > 30 * abs(stiff) > 0
 
 
-@pytest.mark.parametrize(
-    ("mass", "height", "spring"), [pytest.param(900, 6, 5e8, marks=pytest.mark.kernels), (400, 4, 3e8)]
-)
+@pytest.mark.parametrize(("mass", "height", "spring"), [(900, 6, 5e8), (400, 4, 3e8)])
 def test_a_nudged_trunk_sways_with_the_period_of_theory(strike, mass, height, spring):
     settings = {"tree.mass_kg": mass, "tree.height_m": height, "tree.drive_position_strength": spring}
     world = strike(settings | {"tree.drive_velocity_strength": 1e6}, speed=1)
