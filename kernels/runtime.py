@@ -2,14 +2,17 @@
 
 import contextlib
 import io
+import itertools
 import os
+import sys
 import threading
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
+import psutil
 
 from crushform_gpu._errors import InputError, unknown_name
 from crushform_gpu.kernels.devices import BACKENDS, device_name, real_gpu_backends
@@ -78,6 +81,20 @@ def start(backend: str = "auto") -> str:
     raise InputError(f"backend {backend!r} is not available: no such device or driver was found; try --backend cpu")
 
 
+@contextlib.contextmanager
+def _new_threads_on_own_cores(is_wanted: bool) -> Iterator[None]:
+    """Linux wakes a pool's threads on one core and spreads them milliseconds later, when most launches are over."""
+    if not (is_wanted and sys.platform == "linux"):
+        yield
+        return
+    earlier = {thread.id for thread in psutil.Process().threads()}
+    yield
+    new = sorted({thread.id for thread in psutil.Process().threads()} - earlier)
+    for thread, core in zip(new, itertools.cycle(sorted(os.sched_getaffinity(0)))):
+        with contextlib.suppress(OSError):  # it has ended, or a sandbox forbids this
+            os.sched_setaffinity(thread, {core})
+
+
 def _try_to_start(name: str) -> bool:
     arch = getattr(ti, name)
     options: dict[str, Any] = {
@@ -90,7 +107,7 @@ def _try_to_start(name: str) -> bool:
             raise InputError(f"CRUSHFORM_THREADS must be a whole number above 0, not {threads!r}")
         options["cpu_max_num_threads"] = int(threads)
     try:
-        with contextlib.redirect_stdout(io.StringIO()):
+        with contextlib.redirect_stdout(io.StringIO()), _new_threads_on_own_cores(name == "cpu" and not threads):
             ti.init(arch=arch, **options)
     except RuntimeError:
         return False
