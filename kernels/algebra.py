@@ -1,5 +1,7 @@
 """Reading vectors from tables, and the little linear algebra that kernels need. Quaternions are (w, x, y, z)."""
 
+import math
+from functools import reduce
 from typing import Any
 
 from crushform_gpu.kernels.runtime import Float, Int, Vector, func, ti, traced
@@ -97,7 +99,7 @@ def left_of(a: Vector) -> Vector:
 
 @traced
 def clamp(value: Any, low: Any, high: Any) -> Any:
-    return ti.min(ti.max(value, low), high)
+    return lesser(greater(value, low), high)
 
 
 @traced
@@ -115,7 +117,16 @@ def unturned(a: Vector, heading: Vector) -> Vector:
 
 @traced
 def heading_of(yaw: Float) -> Vector:
-    return vector(ti.cos(yaw), ti.sin(yaw))
+    """Cosine and sine, to float32's precision and with no library call: series for the half angle, then doubled."""
+    hold = ti.lang.impl.expr_init
+    half = hold(yaw / 2 - math.pi * ti.floor(yaw / (2 * math.pi) + 0.5))
+    squared = hold(half * half)
+
+    def series(last: int) -> Float:
+        return reduce(lambda tail, n: 1 - tail * (squared * (1 / (n * (n - 1)))), range(last, 1, -2), 1.0)
+
+    cosine, sine = hold(series(12)), hold(series(13) * half)
+    return vector(1 - 2 * sine * sine, 2 * sine * cosine)
 
 
 @traced

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from crushform_gpu.kernels.algebra import at, greater, lesser, read, total, vector, whole
+from crushform_gpu.kernels.algebra import at, greater, lesser, read, vector, whole
 from crushform_gpu.kernels.boxes import (
     first_rank,
     measure,
@@ -168,13 +168,6 @@ def dent_by_tiles(
         size, key = resolution_of(definitions, definition), _noise_key(vehicles, body)
         first_tile = whole(definitions, definition, Definition.first_tile)
         low, high = read(3, dents, n, Dent.low), read(3, dents, n, Dent.high)
-        # Taichi has no prefetch. Reading a number from each cache line first has them all on their way at once.
-        touched = 0.0
-        for i in range(int(low[0]), int(high[0]) + 1):
-            first = (i * (size[1] >> 2) + (int(low[1]) >> 2)) * (size[2] >> 2)
-            for tile in range(first, first + ((int(high[1]) >> 2) - (int(low[1]) >> 2) + 1) * (size[2] >> 2)):
-                touched += total(vector(*_held(page, CHANNELS, start + tile * TILE, LANES)))
-        dents[n, Dent.wear] = touched  # kept, or the reads would be optimised away
         for i in range(int(low[0]), int(high[0]) + 1):
             for j in range(int(low[1]) >> 2, (int(high[1]) >> 2) + 1):
                 for k in range(int(low[2]) >> 2, (int(high[2]) >> 2) + 1):

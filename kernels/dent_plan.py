@@ -3,7 +3,20 @@
 from typing import Any
 
 from crushform_gpu._models.surface import SKIN_SAMPLES
-from crushform_gpu.kernels.algebra import across, clamp, cross, dot, length, read, read_down, vector, whole, write
+from crushform_gpu.kernels.algebra import (
+    across,
+    clamp,
+    cross,
+    dot,
+    greater,
+    length,
+    lesser,
+    read,
+    read_down,
+    vector,
+    whole,
+    write,
+)
 from crushform_gpu.kernels.lattice import NODE_CHANNELS, in_cells, interpolate, lane_of, resolution_of, tile_of
 from crushform_gpu.kernels.rows import Definition, Hit, HitCode, Row, Shape, Vehicle, span
 from crushform_gpu.kernels.runtime import LANES, Float, Int, Shared, Vector, func, ti, traced
@@ -38,7 +51,7 @@ class Dent(Row):
 @traced
 def _size(direction: Vector) -> Vector:
     """`abs`, which a SIMD kernel cannot take of a vector."""
-    return ti.max(direction, 0 - direction)
+    return greater(direction, 0 - direction)
 
 
 @func
@@ -107,7 +120,7 @@ def _extent(
     rounded = ti.sqrt(lateral * lateral + along * along)
     if is_patch:
         rounded = lateral + along
-    return rounded + shelter * ti.max(0 - direction, 0.0)
+    return rounded + shelter * greater(0 - direction, 0.0)
 
 
 @func
@@ -160,7 +173,8 @@ def plan_dent(
     deepest, gain = depth * definitions[d, Definition.greatest_stiffness], 0.0
     if is_patch:
         foremost, gain = _foremost_skin(
-            page, start, skin, definitions, d, scale, least, greatest, point, centre, direction, level, upright, half_patch
+            page, start, skin, definitions, d, scale, least, greatest, point, centre, direction, level, upright,
+            half_patch,
         )  # fmt: skip
         centre = centre + direction * foremost
 
@@ -171,7 +185,7 @@ def plan_dent(
     wear = 0.6 * depth / (depth + 20) + 0.7 * length(slide)
 
     # A node is in reach if its rest position, plus any displacement that the body has so far, can be.
-    sideways = ti.sqrt(ti.max(1 - direction * direction, 0.0)) * lateral
+    sideways = ti.sqrt(greater(1 - direction * direction, 0.0)) * lateral
     if is_patch:
         sideways = sideways + _size(level) * half_patch[0] + _size(upright) * half_patch[1]
     inward, outward = _size(direction) * ti.max(fold, ti.select(is_patch, deepest, 0.0)), _size(direction) * radius
@@ -184,8 +198,8 @@ def plan_dent(
     push, pull = direction * (deepest * ti.max(gain, 1.0)), drag * deepest
     aside = deepest * definitions[d, Definition.bulge] * ti.select(is_patch, _PATCH_BULGE_REACH, _POINT_BULGE_REACH)
     limit = definitions[d, Definition.max_displacement]
-    write(shapes, body, Shape.least, ti.max(least + ti.min(push, 0.0) + ti.min(pull, 0.0) - aside, 0 - limit))
-    write(shapes, body, Shape.greatest, ti.min(greatest + ti.max(push, 0.0) + ti.max(pull, 0.0) + aside, limit))
+    write(shapes, body, Shape.least, ti.max(least + lesser(push, 0.0) + lesser(pull, 0.0) - aside, 0 - limit))
+    write(shapes, body, Shape.greatest, ti.min(greatest + greater(push, 0.0) + greater(pull, 0.0) + aside, limit))
 
     write(dents, n, Dent.centre, centre)
     write(dents, n, Dent.direction, direction)

@@ -6,7 +6,7 @@ Off the CPU no inner loop holds an atomic: software Vulkan silently ends such a 
 
 from typing import Any
 
-from crushform_gpu.kernels.algebra import length, read, turned, vector, write
+from crushform_gpu.kernels.algebra import greater, length, lesser, read, turned, vector, write
 from crushform_gpu.kernels.hashing import mix, u32
 from crushform_gpu.kernels.rows import CELL_M, Body, BodyCode, Mode
 from crushform_gpu.kernels.runtime import (
@@ -42,7 +42,7 @@ def swept_box(bodies: Shared, codes: Shared, body: Int, way: Vector, room: Float
     extent = vector(size[0] * half[0] + size[1] * half[1], size[1] * half[0] + size[0] * half[1]) + room
     middle = read(2, bodies, body, Body.offset) + turned(read(2, bodies, body, Body.centre), heading)
     corner = read(2, codes, body, BodyCode.cell) * int(CELL_M * UNITS_PER_M)
-    low, high = middle + ti.min(way, 0.0) - extent, middle + ti.max(way, 0.0) + extent
+    low, high = middle + lesser(way, 0.0) - extent, middle + greater(way, 0.0) + extent
     return corner + int(ti.floor(low * UNITS_PER_M)), corner + int(ti.ceil(high * UNITS_PER_M))
 
 

@@ -1,4 +1,4 @@
-"""Mesh skinning: vertices follow a lattice by trilinear interpolation. It holds no state, so readers of run files use it."""
+"""Mesh skinning: vertices follow a lattice by trilinear interpolation. It is stateless, so viewers use it too."""
 
 import numpy as np
 

@@ -7,6 +7,7 @@ from crushform_gpu.kernels.algebra import (
     composed,
     cross,
     dot,
+    heading_of,
     left_of,
     length,
     quaternion,
@@ -88,11 +89,11 @@ def swing_parts(
 
         # In the body's axes, per kg: a steady pull, and the jolt of this step's contacts.
         pull, jolt = vector(0.0, 0.0, -GRAVITY), vector(0.0, 0.0, 0.0)
-        mode = body_codes[body, BodyCode.mode]
+        mode, turn = body_codes[body, BodyCode.mode], heading_of(parts[row, Part.angle])
         is_moving = mode == Mode.AWAKE.value
         if is_moving or mode == Mode.POSED.value:
             heading, spin = read(2, bodies, body, Body.heading), bodies[body, Body.spin]
-            centre = pin + along + radial * ti.cos(parts[row, Part.angle]) + sideways * ti.sin(parts[row, Part.angle])
+            centre = pin + along + radial * turn[0] + sideways * turn[1]
             lever = vector(centre[0], centre[1])
             steady = unturned(read(2, bodies, body, Body.pull), heading) + left_of(lever) * bodies[body, Body.pull + 2]
             steady -= lever * (spin * spin)
@@ -104,7 +105,9 @@ def swing_parts(
         seconds = step_seconds / substeps
         arm, turning = closed_arm, 0.0
         for substep in range(substeps):
-            cosine, sine = ti.cos(angle), ti.sin(angle)
+            if substep > 0:
+                turn = heading_of(angle)
+            cosine, sine = turn[0], turn[1]
             arm, path = along + radial * cosine + sideways * sine, sideways * cosine - radial * sine
             turning = dot(path, pull) / inertia
             rate += turning * seconds + ti.select(substep == 0, dot(path, jolt) / inertia, 0.0)

@@ -12,6 +12,7 @@ BENCHMARKS = {
     "fleet-size": "damage.fleet_size",
     "crashes": "motion.two_car_scenes",
     "city": "motion.city",
+    "highway": "motion.highway",
     "growth": "motion.growth",
     "trees": "motion.trees",
     "million-moving": "motion.million_moving",

@@ -73,8 +73,21 @@ def two_car_scenes(options: Options, report: Report) -> None:
     _report(report, watches, ours, "MuJoCo")
 
 
+def _lanes(count: int) -> cf.Scenario:
+    """Parallel lanes in which a fast car now and then runs into a slow one."""
+    places = {"columns": math.isqrt(count // 8 - 1) + 1, "spacing_m": (30, 4), "position_m": [{"uniform": [0, 20]}, 0]}
+    return cf.Scenario(fleet=[cf.Fleet(count=count, speed={"normal": [25, 2.5]}, **places)])
+
+
 def city(options: Options, report: Report) -> None:
-    scenario = _streets(options.sized(20_000))
+    _one_scene(_streets(options.sized(20_000)), options, report)
+
+
+def highway(options: Options, report: Report) -> None:
+    _one_scene(_lanes(options.sized(20_000)), options, report)
+
+
+def _one_scene(scenario: cf.Scenario, options: Options, report: Report) -> None:
     watches = {name: Stopwatch() for name in ("ours", "ours with shards", "Pymunk, tree", "Pymunk, hash")}
     for _ in range(options.rounds + 1):
         ours = _time_ours(scenario, _JUDGE, options, watches["ours"])

@@ -19,9 +19,9 @@ def replay(
     force: Annotated[bool, typer.Option("--force", help="Replace an existing output.")] = False,
 ) -> None:
     """Play chosen scenes of a run again, with shards and frames."""
-    from crushform_gpu._cli.summary import summary
     from crushform_gpu._jobs.progress import showing_progress
     from crushform_gpu._jobs.replay import replay as replay_scenes
+    from crushform_gpu._runfile.summary import summary
 
     # An option takes one word, so the 2 and 3 of `--scene 1 2 3` come here as arguments.
     files = [word for word in words if not word.isdecimal()] or words[:1]

@@ -40,10 +40,10 @@ def run(
     ] = None,
 ) -> None:
     """Run a scenario, or traffic logs, and write a run file."""
-    from crushform_gpu._cli.summary import summary
     from crushform_gpu._jobs.progress import showing_progress
     from crushform_gpu._jobs.run import run as run_scenario
     from crushform_gpu._jobs.stopping import Stopped
+    from crushform_gpu._runfile.summary import summary
 
     begun = time.perf_counter()
     scenario = _with_options(_scenario(inputs, routes or []), scenes, seed, profile, assignments or [])

@@ -44,6 +44,8 @@ class Hinges(Stateful):
         rows = (crossings["body"] * stage.part_slots + part).astype(np.int32)
         for at_pin, reading, cause in _DENT_RULES:
             chosen = np.flatnonzero((is_pin == at_pin) & (crossings["reached"] & reading > 0))
+            if not len(chosen):
+                continue
             body, value = crossings["body"][chosen], crossings["max" if reading == MAX_REACHED else "mean"][chosen]
             frames = stage.values.at("world.collision_defer_frames", body).astype(np.int64)
             if not frames.all():
@@ -59,9 +61,9 @@ class Hinges(Stateful):
         rows = due[0].astype(np.int32)
         is_current = self._stage.epoch[rows // self._stage.part_slots] == due[1]
         for _, _, cause in _DENT_RULES:
-            chosen = np.flatnonzero(is_current & (due[2] == cause))
-            chosen = chosen.take(stable_order(rows[chosen]))
-            self._take_effect(rows[chosen], cause, due[3][chosen])
+            if len(chosen := np.flatnonzero(is_current & (due[2] == cause))):
+                chosen = chosen.take(stable_order(rows[chosen]))
+                self._take_effect(rows[chosen], cause, due[3][chosen])
 
     def _take_effect(self, rows: Array, cause: Cause, value: Array) -> None:
         loosens = cause == Cause.MAX
@@ -102,7 +104,7 @@ class Hinges(Stateful):
 
     def _set_moving(self, rows: Array) -> None:
         self.is_moving[rows] = True
-        self.moving = np.concatenate([self.moving, rows])
+        self.moving = np.sort(np.concatenate([self.moving, rows]))  # in order, the kernel reads memory in order
 
     def _stop(self, rows: Array) -> None:
         if self.is_moving[rows].any():

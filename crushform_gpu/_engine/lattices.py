@@ -133,5 +133,6 @@ def _require_memory(count: int, resolution: tuple[int, int, int]) -> None:
     needed = count * math.prod(resolution) * CHANNELS * 4
     if runtime.on_cpu() and needed >= _CHECK_MEMORY_FROM and needed > (free := psutil.virtual_memory().available):
         raise InputError(
-            f"{count:,} more dented vehicles need {needed / 2**30:.1f} GiB of memory, and {free / 2**30:.1f} GiB is free"
+            f"{count:,} more dented vehicles need {needed / 2**30:.1f} GiB of memory, "
+            f"and {free / 2**30:.1f} GiB is free"
         )

@@ -6,9 +6,9 @@ from typing import Any
 import h5py
 import numpy as np
 
-from crushform_gpu._cli.summary import count_lines
 from crushform_gpu._models.model import Model
 from crushform_gpu._runfile.run import Run
+from crushform_gpu._runfile.summary import count_lines, counted
 from crushform_gpu._tables.columns import TABLES
 from crushform_gpu._views.rows import name_of, rows_of, worst_first
 
@@ -104,7 +104,9 @@ def run_text(facts: dict[str, Any]) -> str:
             "run": [f"{facts['file']} ({facts['bytes'] / 1e6:,.1f} MB, format {facts['format_version']})"],
             "scenario": [f"{facts['scenario'] or 'made in Python'}, seed {facts['seed']}"],
             "ran": [f"{facts['time']:g} s on {facts['backend']} ({facts['device']})"],
-            "fleet": [f"{facts['vehicles']:,} vehicles in {facts['scenes']:,} scenes: {models or 'none'}"],
+            "fleet": [
+                f"{counted(facts['vehicles'], 'vehicle')} in {counted(facts['scenes'], 'scene')}: {models or 'none'}"
+            ],
             "frames": [frames],
             "damage": count_lines(facts["counts"]),
             "worst": worst or ["no vehicle is damaged"],

@@ -11,10 +11,10 @@ import numpy as np
 from plotly.offline import get_plotlyjs
 
 from crushform_gpu._arrays import Array
-from crushform_gpu._cli.summary import count_lines
 from crushform_gpu._errors import InputError
 from crushform_gpu._files import check_output, replacing
 from crushform_gpu._runfile.run import Run
+from crushform_gpu._runfile.summary import count_lines
 from crushform_gpu._views import charts
 from crushform_gpu._views.looks import DRAWN_DEPTH, HEAT, srgb_bytes, wreck_pieces
 from crushform_gpu._views.overview import run_facts
