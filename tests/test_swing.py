@@ -225,3 +225,12 @@ def test_glass_follows_a_swung_door_and_shards_leave_with_the_bodys_speed(make_w
     world.step()
     shards = world.table("shards").query("pane == 'window_front_left'")
     assert shards.y_m.mean() > 1.15 and shards.vx.mean() == pytest.approx(20, abs=2.5)
+
+
+def test_a_lost_bumper_stays_on_its_side_of_the_wall(make_world):
+    fleet = cf.Fleet(profile="nhtsa", speed={"uniform": [15, 25]}, yaw_deg={"uniform": [-20, 20]})
+    world = make_world(scenes=50, fleet=[fleet], wall=[cf.Wall(from_m=(4, -50), to_m=(4, 50))])
+    world.step(300)
+    lying = world.table("parts").query("phase == 'lying'")
+    assert (lying.part == "bumper_front").sum() >= 40
+    assert lying.x_m.max() < 4

@@ -21,6 +21,9 @@ from crushform_gpu.kernels.swing import Hinge, bound_parts, throw_parts
 _LOOK_AHEAD_SECONDS = 0.3  # a vehicle that would reach the part this soon is closing fast
 _BOUNCE, _FRICTION = 0.2, 0.7  # of sheet metal on a road
 _NEVER = 1e30
+_LONGEST_FLIGHT_SECONDS = 60.0
+_LEAST_GLANCE = 3.0  # [m/s] along a wall: enough to land beside the vehicle that stands at it
+_CROSSINGS_AT_ONCE = 1 << 20
 
 
 class LostParts(Stateful):
@@ -98,8 +101,42 @@ class LostParts(Stateful):
             "origin_m": pose["position_m"],
             "start": np.full(len(parts["row"]), stage.step + 1),
         }
-        self.fallen.append({"row": parts["row"], "bounds": parts["bounds"], **fall})
+        fallen = {"row": parts["row"], "bounds": parts["bounds"], **fall}
+        if stage.plan.scenario.wall:
+            self._turn_along_walls(fallen)
+        self.fallen.append(fallen)
         stage.parts.write(parts["row"], Part.state, PartState.GONE)
+
+    def _turn_along_walls(self, fallen: Columns) -> None:
+        """A flight meets nothing on its way, so one that would cross a wall is thrown along that wall instead."""
+        flights = fallen["flight"]
+        start = fallen["origin_m"] + flights[:, :2]
+        way = self._poses(fallen, np.full(len(flights), _LONGEST_FLIGHT_SECONDS))[:, :2] - flights[:, :2]
+        ends = np.array([(wall.from_m, wall.to_m) for wall in self._stage.plan.scenario.wall])
+        along = ends[:, 1] - ends[:, 0]
+        for rows in np.array_split(np.arange(len(flights)), 1 + len(flights) * len(ends) // _CROSSINGS_AT_ONCE):
+            apart = ends[:, 0] - start[rows, None]
+            with np.errstate(divide="ignore", invalid="ignore"):  # parallel lines do not cross
+                on_way, on_wall = (
+                    _cross(apart, line) / _cross(way[rows, None], along) for line in (along, way[rows, None])
+                )
+            on_way = np.where((on_way >= 0) & (on_way <= 1) & (on_wall >= 0) & (on_wall <= 1), on_way, np.inf)
+            is_blocked = np.isfinite(on_way.min(axis=1))
+            blocked, wall = rows[is_blocked], along[on_way.argmin(axis=1)[is_blocked]]
+            velocity, wall = flights[blocked, Flight.velocity : Flight.velocity + 2], wall / np.hypot(*wall.T)[:, None]
+            sliding = (velocity * wall).sum(axis=1)
+            speed = np.copysign(np.maximum(np.abs(sliding), _LEAST_GLANCE), sliding)
+            flights[blocked, Flight.velocity : Flight.velocity + 2] = wall * speed[:, None]
+
+    def _poses(self, fallen: Columns, ages: Array) -> Array:
+        body, part = np.divmod(fallen["row"], self._stage.part_slots)
+        ground = np.zeros((len(body), Ground.WIDTH), np.float32)
+        ground[:, [Ground.lifetime_seconds, Ground.bounce, Ground.friction]] = _NEVER, _BOUNCE, _FRICTION
+        ground[:, Ground.rest_seconds] = self._stage.values.at("hinge.detached_lifetime", body, part)
+        ground[:, Ground.sink_seconds] = self._stage.values.at("hinge.detached_sink_time", body, part)
+        poses = np.empty((len(body), Pose.WIDTH), np.float32)
+        settle(fallen["flight"], ground, ages.astype(np.float32), poses)
+        return poses
 
     def _throws(self, parts: Columns, pose: Columns) -> Array:
         stage = self._stage
@@ -122,14 +159,7 @@ class LostParts(Stateful):
         stage, found = self._stage, []
         fallen = self.fallen.rows(lambda block: is_chosen[block["row"] // stage.part_slots])
         if row_count(fallen):
-            body, part = np.divmod(fallen["row"], stage.part_slots)
-            ground = np.zeros((len(body), Ground.WIDTH), np.float32)
-            ground[:, [Ground.lifetime_seconds, Ground.bounce, Ground.friction]] = _NEVER, _BOUNCE, _FRICTION
-            ground[:, Ground.rest_seconds] = stage.values.at("hinge.detached_lifetime", body, part)
-            ground[:, Ground.sink_seconds] = stage.values.at("hinge.detached_sink_time", body, part)
-            ages = (stage.step - fallen["start"]).clip(0) * stage.plan.step_seconds
-            poses = np.empty((len(body), Pose.WIDTH), np.float32)
-            settle(fallen["flight"], ground, ages.astype(np.float32), poses)
+            poses = self._poses(fallen, (stage.step - fallen["start"]).clip(0) * stage.plan.step_seconds)
             position = np.pad(fallen["origin_m"], ((0, 0), (0, 1))) + poses[:, :3]
             found.append({"row": fallen["row"], "phase": Fate.FALLING + poses[:, Pose.state], "position_m": position})
             found[-1] |= {
@@ -161,6 +191,10 @@ class LostParts(Stateful):
         block = stage.of_kind(self.node_blocks, body, part)
         owner = {"scene": stage.cast.scene[body], "vehicle": stage.cast.vehicle[body], "part": part.astype(np.int16)}
         return owner | {"first_node": block[:, 0], "node_count": block[:, 1], "values": shapes["values"]}
+
+
+def _cross(a: Array, b: Array) -> Array:
+    return a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0]
 
 
 def _middle(bounds: Array) -> Array:

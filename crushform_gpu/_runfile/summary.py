@@ -28,6 +28,10 @@ def counted(count: int, phrase: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}{space}{rest}"
 
 
+def cast_line(counts: dict[str, int]) -> str:
+    return f"{counted(counts['vehicles'], 'vehicle')} in {counted(counts['scenes'], 'scene')}"
+
+
 def count_lines(counts: dict[str, int]) -> list[str]:
     """What broke, then what was capped, cut or not applied."""
     broken = [counted(counts[key], words) for key, words in _BROKEN.items() if counts.get(key)]
@@ -40,11 +44,10 @@ def count_lines(counts: dict[str, int]) -> list[str]:
 def summary(path: Path, seconds: float) -> str:
     with open_file(path) as file:
         counts, facts = json.loads(file["counts"][()]), dict(file.attrs)
-    cast = f"{counted(counts['vehicles'], 'vehicle')} in {counted(counts['scenes'], 'scene')}"
     rate = counts["vehicles"] * facts["time"] / seconds
     return "\n".join(
         [
-            f"{cast}, on {facts['backend']} ({facts['device']})",
+            f"{cast_line(counts)}, on {facts['backend']} ({facts['device']})",
             *count_lines(counts),
             f"{facts['time']:g} s simulated in {seconds:.1f} s: {rate:,.0f} vehicle-seconds a second",
             f"wrote {path} ({path.stat().st_size / 1e6:,.1f} MB)",

@@ -8,7 +8,7 @@ import numpy as np
 
 from crushform_gpu._models.model import Model
 from crushform_gpu._runfile.run import Run
-from crushform_gpu._runfile.summary import count_lines, counted
+from crushform_gpu._runfile.summary import cast_line, count_lines, counted
 from crushform_gpu._tables.columns import TABLES
 from crushform_gpu._views.rows import name_of, rows_of, worst_first
 
@@ -95,8 +95,8 @@ def run_text(facts: dict[str, Any]) -> str:
         frames = f"{facts['frames']:,} from {first:g} to {last:g} s, of scenes {listed}"
     models = ", ".join(f"{count:,} {name}" for name, count in facts["models"].items() if count)
     worst = [
-        "scene {scene} vehicle {vehicle} ({name}): {max_dent_cm:.0f} cm, {max_delta_v:.1f} m/s, "
-        "{panes_broken} panes broken, {parts_detached} parts off".format(**row)
+        "scene {scene} vehicle {vehicle} ({name}): {max_dent_cm:.0f} cm, {max_delta_v:.1f} m/s, ".format(**row)
+        + f"{counted(row['panes_broken'], 'pane broken')}, {counted(row['parts_detached'], 'part off')}"
         for row in facts["worst"]
     ]
     return _listing(
@@ -104,9 +104,7 @@ def run_text(facts: dict[str, Any]) -> str:
             "run": [f"{facts['file']} ({facts['bytes'] / 1e6:,.1f} MB, format {facts['format_version']})"],
             "scenario": [f"{facts['scenario'] or 'made in Python'}, seed {facts['seed']}"],
             "ran": [f"{facts['time']:g} s on {facts['backend']} ({facts['device']})"],
-            "fleet": [
-                f"{counted(facts['vehicles'], 'vehicle')} in {counted(facts['scenes'], 'scene')}: {models or 'none'}"
-            ],
+            "fleet": [f"{cast_line(facts)}: {models or 'none'}"],
             "frames": [frames],
             "damage": count_lines(facts["counts"]),
             "worst": worst or ["no vehicle is damaged"],
