@@ -6,7 +6,7 @@ Off the CPU no inner loop holds an atomic: software Vulkan silently ends such a 
 
 from typing import Any
 
-from crushform_gpu.kernels.algebra import greater, length, lesser, read, turned, vector, write
+from crushform_gpu.kernels.algebra import at, greater, length, lesser, read, turned, vector, write
 from crushform_gpu.kernels.hashing import mix, u32
 from crushform_gpu.kernels.rows import CELL_M, Body, BodyCode, Mode
 from crushform_gpu.kernels.runtime import (
@@ -26,12 +26,12 @@ from crushform_gpu.kernels.runtime import (
 
 UNITS_PER_M = 16  # boxes are whole numbers of these, so that they are exact anywhere on the map
 _CELL_SHIFT = 8  # a cell of the grid is 2^8 units, 16 m
-ROOM_M = 1.5  # about a moving body
+ROOM_M = 3.0  # about a moving body
 TRUNK_ROOM_M = 1.5  # about a trunk's foot: its strike point stays inside
 _NEEDED_ROOM_M = 0.1
-_LOOK_AHEAD_STEPS = 16
+_LOOK_AHEAD_STEPS = 12
 _MOST_LOOK_AHEAD_M = 8.0
-ENTRY_WIDTH = 4  # body, scene, cell x, cell y
+ENTRY_WIDTH = 8  # body, scene, cell x and y, and a copy of its box, so that a miss reads nothing else
 
 
 @func
@@ -86,6 +86,12 @@ def _cells(codes: Any, body: Int) -> Any:
     return read(2, codes, body, BodyCode.low) >> _CELL_SHIFT, read(2, codes, body, BodyCode.high) >> _CELL_SHIFT
 
 
+@traced
+def _entry(codes: Any, body: Int, x: Int, y: Int) -> Vector:
+    box = (at(codes, body, BodyCode.low + column) for column in range(4))
+    return vector(body, at(codes, body, BodyCode.scene), x, y, *box)
+
+
 @Kernel
 def fill_grid(chosen: Ints1, codes: Ints2, slots: Ints2, entries: Ints2, counter: Ints1) -> None:
     """A hash of cells: `slots` (a power of two) holds each one's first entry and count. The counter may overrun.
@@ -113,7 +119,7 @@ def fill_grid(chosen: Ints1, codes: Ints2, slots: Ints2, entries: Ints2, counter
                 for x in range(low[0], high[0] + 1):
                     entry = ti.atomic_add(slots[_slot(slots, codes[body, BodyCode.scene], x, y), 0], -1) - 1
                     if entry < entries.shape[0]:
-                        write(entries, entry, 0, vector(body, codes[body, BodyCode.scene], x, y))
+                        write(entries, entry, 0, _entry(codes, body, x, y))
     else:  # list the entries unsorted; then a thread for each copies it to its slot, further down the same table
         for n in range(chosen.shape[0]):
             body = chosen[n]
@@ -122,7 +128,7 @@ def fill_grid(chosen: Ints1, codes: Ints2, slots: Ints2, entries: Ints2, counter
             for y in range(low[1], high[1] + 1):
                 for x in range(low[0], high[0] + 1):
                     if entry < entries.shape[0]:
-                        write(entries, entry, 0, vector(body, codes[body, BodyCode.scene], x, y))
+                        write(entries, entry, 0, _entry(codes, body, x, y))
                     entry += 1
         for _ in range(1):
             counter[1] = ti.min(counter[0], entries.shape[0])
@@ -176,12 +182,18 @@ def find_pairs_in_grid(
                 for x in range(low[0] >> _CELL_SHIFT, (high[0] >> _CELL_SHIFT) + 1):
                     slot = _slot(slots, scene, x, y)
                     for entry in range(slots[slot, 0], slots[slot, 0] + slots[slot, 1]):
-                        other = entries[entry, 0]
-                        is_here = entries[entry, 1] == scene and entries[entry, 2] == x and entries[entry, 3] == y
-                        if is_here and (other > body or listed == 0 or is_probe != 0):
-                            # Two boxes may share several cells. The one with their overlap's corner reports them.
-                            corner = ti.max(low, read(2, codes, other, BodyCode.low)) >> _CELL_SHIFT
-                            if corner[0] == x and corner[1] == y and codes[other, BodyCode.is_listed] == listed:
+                        other, other_low = entries[entry, 0], read(2, entries, entry, 4)
+                        apart = ti.max(other_low - high, low - read(2, entries, entry, 6))
+                        # Two boxes may share several cells. The one with their overlap's corner reports them.
+                        astray = (ti.max(low, other_low) >> _CELL_SHIFT ^ vector(x, y)) | (
+                            read(2, entries, entry, 2) ^ vector(x, y)
+                        )
+                        # One test, with no short cuts, since the outcome of each part cannot be predicted.
+                        if (ti.max(apart[0], apart[1]) <= 0) & (
+                            (astray[0] | astray[1] | (entries[entry, 1] ^ scene)) == 0
+                        ):
+                            is_sought = other > body or listed == 0 or is_probe != 0
+                            if is_sought and codes[other, BodyCode.is_listed] == listed:
                                 pair += _offer(codes, pairs, counter, n, body, other, low, high, is_probe, pair, writes)
             if ti.static(not writes):
                 pair = ti.atomic_add(counter[0], pair)

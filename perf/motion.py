@@ -102,7 +102,7 @@ def _one_scene(scenario: cf.Scenario, options: Options, report: Report) -> None:
 
 
 def _in_turn(scenarios: dict[str, cf.Scenario], options: Options, report: Report) -> float:
-    """The second's time over the first's."""
+    """The second's time over the first's: the median over rounds, which a machine's slow minutes sway least."""
     watches = {name: Stopwatch() for name in scenarios}
     for _ in range(options.rounds + 1):
         for name, scenario in scenarios.items():
@@ -111,7 +111,7 @@ def _in_turn(scenarios: dict[str, cf.Scenario], options: Options, report: Report
         report.add(f"{name} [ms a step]", watch.median / _STEPS * 1e3)
     first, second = watches.values()
     report.stages = second.stages
-    return second.median / first.median
+    return float(np.median(np.divide(second.seconds, first.seconds)[1:]))
 
 
 def growth(options: Options, report: Report) -> None:
