@@ -37,6 +37,12 @@ def stable_order(keys: Array) -> Array:
     return packed & 0xFFFFFFFF
 
 
+def distinct(values: Array) -> Array:
+    """`np.unique`, which is several times slower on whole numbers."""
+    ordered = np.sort(values)
+    return ordered[np.concatenate([[True], ordered[1:] != ordered[:-1]])] if len(ordered) else ordered
+
+
 def concatenate(blocks: Sequence[Columns]) -> Columns:
     if len(blocks) == 1:
         return blocks[0]

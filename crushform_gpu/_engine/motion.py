@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from crushform_gpu._arrays import Array, stable_order
+from crushform_gpu._arrays import Array, distinct, stable_order
 from crushform_gpu._engine.bodies import turned
 from crushform_gpu._engine.neighbours import Neighbours
 from crushform_gpu._engine.stage import Stage
@@ -92,7 +92,7 @@ class Motion:
     def fit_boxes(self, dented: Array) -> None:
         """Let the collision boxes of driven vehicles follow their dents, or their repair."""
         stage, bodies = self._stage, self._stage.bodies
-        dented = np.unique(dented[bodies.mode[dented] <= Mode.AWAKE]).astype(np.int32)
+        dented = distinct(dented[bodies.mode[dented] <= Mode.AWAKE]).astype(np.int32)
         for page, places, starts in stage.lattices.by_page(dented, undented=True):
             fit_collision_boxes(
                 page.data, starts, dented[places], bodies.rows.data, bodies.codes.data, bodies.shapes.data,
@@ -105,7 +105,7 @@ class Motion:
         The struck face stays where it is, so the crush does not part the pair; and the new box lies inside the old.
         """
         bodies = self._stage.bodies
-        dented = np.unique(dented)
+        dented = distinct(dented)
         before = bodies.rows.read(dented, Body.centre, 2)
         self.fit_boxes(dented)
         rows = bodies.rows.read(dented, 0, Body.centre + 2)

@@ -128,7 +128,8 @@ class Neighbours:
                 sizes = (cast.sizes[0], bodies.fixture_count, cast.count)
                 find_pairs_in_scene(seekers, bodies.codes.data, *sizes, reach, is_probe, pairs, found.counter)
             for grid, listed in ((self._moving_grid, 1), (self._parked_grid, 0)):
-                if not grid.is_empty:
+                has_vehicles = listed or len(self.listed) < cast.count  # and a probe looks for nothing else
+                if not grid.is_empty and (has_vehicles or not is_probe):
                     entries = grid.entries.table.data
                     find_pairs_in_grid(
                         seekers, bodies.codes.data, grid.slots, entries, listed, reach, is_probe, pairs, found.counter

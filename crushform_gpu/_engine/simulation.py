@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from crushform_gpu._arrays import Array, Columns, row_count, stable_order, take
+from crushform_gpu._arrays import Array, Columns, distinct, row_count, stable_order, take
 from crushform_gpu._engine.crashes import Crashes
 from crushform_gpu._engine.frames import Frames
 from crushform_gpu._engine.glass import Glass
@@ -185,7 +185,7 @@ class Simulation(Stateful):
             self._play_crashes(take(rows, stable_order(rows["scene"])))
         elif name == "poses":
             self.posing.show_logged(rows)
-            self.hinges.wake(np.unique(rows["body"]))
+            self.hinges.wake(distinct(rows["body"]))
         else:
             getattr(self, name)({"body": rows["body"]})
 
@@ -223,7 +223,7 @@ class Simulation(Stateful):
         return changed
 
     def repair(self, rows: Columns, announce: bool = True) -> None:
-        stage, bodies = self.stage, np.unique(rows["body"])
+        stage, bodies = self.stage, distinct(rows["body"])
         bodies = bodies[self.snapshot.are_damaged(bodies)]
         if announce:
             stage.events.emit(Event.REPAIRED, bodies)
@@ -264,7 +264,7 @@ class Simulation(Stateful):
     def reset(self, rows: Columns) -> None:
         """Rows of every body of some scenes."""
         stage, bodies = self.stage, rows["body"]
-        scenes = np.unique(stage.cast.local_scene[bodies])
+        scenes = distinct(stage.cast.local_scene[bodies])
         self.repair(rows, announce=False)
         stage.repairs[bodies] = 0
         stage.bodies.place_at_start(bodies)
