@@ -75,6 +75,8 @@ class Simulation(Stateful):
     def _derive(self) -> None:
         self.neighbours.begin()
         self.motion.count_modes()
+        if self.motion.awake_count:  # so that the first step is no slower than the others
+            self.neighbours.refresh()
 
     def state(self, prefix: str = "") -> Iterator[tuple[str, Array]]:
         yield from super().state(prefix)
