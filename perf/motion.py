@@ -1,6 +1,7 @@
 """Motion with damage on, beside rigid-body engines with none. Building a scene is not timed, for us or for them."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -127,7 +128,8 @@ def trees(options: Options, report: Report) -> None:
     blocks, columns = bare.fleet[0].count, bare.fleet[0].columns
     places = [(x, y) for x in (12, 16, 20, 24, 28) for y in (14, 18, 22, 26)]
     wooded = bare.replace(tree=[cf.Tree(position_m=p, count=blocks, columns=columns, spacing_m=40) for p in places])
-    ratio = _in_turn({"no trees": bare, f"{blocks * len(places):,} trees": wooded}, options, report)
+    patient = replace(options, rounds=6 * options.rounds + 1)  # the difference is smaller than the noise of a few
+    ratio = _in_turn({"no trees": bare, f"{blocks * len(places):,} trees": wooded}, patient, report)
     report.add("added by the trees [%]", 100 * (ratio - 1), under=10)
 
     waits = Stopwatch()
