@@ -123,6 +123,16 @@ def test_bad_options_are_refused(tmp_path, command, arguments, word):
     assert [path.name for path in tmp_path.iterdir()] == ["s.toml"]
 
 
+@pytest.mark.parametrize("name", ["s.toml", "hits.csv"])
+def test_force_never_replaces_an_input(tmp_path, command, name):
+    files = {"s.toml": LOGGED, "hits.csv": "time,target,delta_v\n0,front,8\n"}
+    for file, text in files.items():
+        (tmp_path / file).write_text(text)
+    status, _, errors = command("run", "s.toml", "-o", name, "--force")
+    assert (status, "is an input" in errors) == (2, True), errors
+    assert (tmp_path / name).read_text() == files[name]
+
+
 @pytest.mark.skipif(sys.platform == "darwin", reason="Metal is there")
 def test_a_missing_backend_never_falls_back(tmp_path, crushform):
     (tmp_path / "s.toml").write_text(HIT)

@@ -126,6 +126,14 @@ def test_game_scale_asks_for_the_length_and_flags_overrule(tmp_path):
     assert (draft.table["forward"], draft.model.mass_kg) == ("-z", 900)
 
 
+def test_a_forward_axis_across_the_body_is_obeyed_with_a_warning(tmp_path, caplog):
+    path = write_glb(tmp_path / "car.glb", in_file_space(toy_car(), "+x", "+z"))
+    survey(path, Overrides(forward="+x", up="+z", unit="m"))
+    assert "wider" not in caplog.text
+    assert survey(path, Overrides(forward="+y", up="+z", unit="m")).table["forward"] == "+y"
+    assert "wider than it is long" in caplog.text
+
+
 def test_proxies_coarse_copies_floors_and_strays_are_left_out(tmp_path):
     around = (-260, -130, -20), (260, 130, 180)
     clutter = [

@@ -214,6 +214,12 @@ assert not [name for name in sys.modules if name.startswith(("taichi", "crushfor
     assert result.returncode == 0, result.stderr
 
 
+def test_step_delta_v_points_to_the_hits_table(make_world, path):
+    make_world().save(path)
+    with cf.open_run(path) as run, pytest.raises(cf.InputError, match=r"live World.*hits table"):
+        run.array("step_delta_v")
+
+
 def test_what_is_not_a_finished_run_is_refused(make_world, path):
     def refused(message):
         with pytest.raises(cf.InputError, match=message):

@@ -175,3 +175,7 @@ def test_the_hits_table_runs_again_as_a_log_however_it_is_saved(run_files):
 @pytest.mark.parametrize("name", ["barrier", "city", "gauntlet", "pileup", "roadside", "t-bone"])
 def test_shipped_scenarios_load_by_name(name):
     assert cf.load_scenario(name).fleet
+
+
+def test_a_range_stands_for_a_list():
+    assert cf.Record(interval=0.1, scenes=range(3)).scenes == [0, 1, 2]

@@ -1,6 +1,7 @@
 """Pictures and films, judged by their pixels."""
 
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from crushform_gpu._errors import InputError
 pytest.importorskip("pyvista")
 
 from crushform_gpu._views.cracks import crack_triangles, pattern
+from crushform_gpu._views.looks import wreck_pieces
 from crushform_gpu._views.render import render
 from crushform_gpu._views.scenery import trunks_near
 from crushform_gpu._views.shot import Shot
@@ -159,3 +161,12 @@ def test_without_opengl_there_is_a_message_and_no_crash(run, crushform, tmp_path
     done = crushform("render", run._file.filename, "-o", "a.png", env=hidden)
     assert done.returncode == 1 and "libosmesa6" in done.stderr and "Traceback" not in done.stderr
     assert not list(tmp_path.glob("*.png"))
+
+
+def test_nearly_clear_glass_is_drawn_so_that_it_shows(run):
+    (wreck,) = read_wrecks(run, np.array([0]), None)
+    model = wreck.kind.model
+    meshes = [replace(mesh, material=replace(mesh.material, color=(1, 1, 1, 0.1))) for mesh in model.meshes]
+    clear = replace(wreck, kind=replace(wreck.kind, model=replace(model, meshes=tuple(meshes))))
+    opacities = [piece.material.color[3] for piece in wreck_pieces(clear, np.zeros(3))]
+    assert opacities.count(0.5) == sum(mesh.pane >= 0 for mesh in meshes)

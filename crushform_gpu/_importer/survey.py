@@ -1,5 +1,6 @@
 """From a mesh file to the keys of a model file, with the evidence for each."""
 
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ from crushform_gpu._models.model_spec import MAX_PANES, parse_spec
 from crushform_gpu._models.pieces import Piece
 
 _FLAT_SHARE = 0.01
+_log = logging.getLogger("crushform_gpu")
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,8 @@ def survey(path: Path, given: Overrides | None = None) -> Draft:
     axes = body_axes(pose.forward, pose.up, pose.yaw_deg)
     size = size_along(pieces, axes)
     width = body_width(surface_points(pieces, 20_000)[0] @ axes.T)
+    if given.forward and width > size[0]:
+        _log.warning(f"{path}: with forward {given.forward} it is wider than it is long; check that axis")
     scale, unit_cm, scale_finding = find_scale(size, width, content.unit_cm, given, path)
     check_size(size * unit_cm, f"{path}: {'--length-m' if given.length_m else '--unit'}")
     bench = Workbench(pieces, axes, unit_cm)

@@ -33,6 +33,7 @@ class Schema(BaseModel):
                 raise unknown_name("key", key, cls.model_fields)
             if name in clean:
                 raise InputError(f"{name!r} is given twice")
+            value = list(value) if isinstance(value, range) else value
             clean[name] = value.tolist() if hasattr(value, "tolist") else value
         return clean
 

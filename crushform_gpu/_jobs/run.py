@@ -4,6 +4,7 @@ import json
 import logging
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from crushform_gpu._errors import InputError
@@ -17,6 +18,7 @@ from crushform_gpu._jobs.options import Options
 from crushform_gpu._jobs.stopping import StopRequest, stop_requests
 from crushform_gpu._runfile.merging import merge
 from crushform_gpu._runfile.run import open_file
+from crushform_gpu._settings.layers import is_path
 
 _log = logging.getLogger("crushform_gpu")
 
@@ -46,6 +48,7 @@ def run(
     options = Options(backend, workers, scheduler, batch_scenes, checkpoint_seconds, progress or (lambda _: None))
     options.check()
     check_output(path, force or resume)
+    _refuse_own_input(scenario, path)
     plan = checked_plan(scenario)
     require_frames(plan, plan.last_step)
     if scheduler is None:
@@ -65,6 +68,22 @@ def run(
         options.progress(1.0)
         with open_file(path) as file:
             return json.loads(file["counts"][()])
+
+
+def _refuse_own_input(scenario: Scenario, output: Path) -> None:
+    """`force` replaces an earlier result, never a file that the scenario names."""
+    if not output.exists():
+        return
+    names = [scenario.source, scenario.hits, scenario.profile]
+    names += [name for fleet in scenario.fleet for name in (*fleet.model, fleet.profile)]
+    names += [tree.species for tree in scenario.tree]
+    if traffic := scenario.traffic:
+        names += [*traffic.collisions, *traffic.tracks, *traffic.routes]
+        names += [vehicle_type.model for vehicle_type in traffic.types.values()]
+    for name in filter(None, names):
+        with suppress(OSError):  # a shipped name, or a missing file that its reader will refuse
+            if is_path(name) and output.samefile(name):
+                raise InputError(f"{output} is an input of this run; choose another name for the output")
 
 
 def _has_work_left(folder: CheckpointFolder, backend: str, force: bool, resume: bool) -> bool:

@@ -109,6 +109,8 @@ class Run(Reader):
 
     def array(self, name: str, *, time: float | None = None) -> Array:
         """(scenes, vehicles): a numeric column of the `damage` table."""
+        if name == "step_delta_v":
+            raise InputError("step_delta_v is kept only by a live World; in a run file, sum delta_v in the hits table")
         return self._array(name, time)
 
     def displacement(self, *, scene: int = 0, vehicle: int = 0, time: float | None = None) -> Array:

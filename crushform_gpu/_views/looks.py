@@ -26,6 +26,7 @@ _PAINTS = np.array(  # linear RGB
     ]
 )
 _BARE_METAL, _DUST = np.array([0.5, 0.51, 0.53]), np.array([0.17, 0.12, 0.07])
+_LEAST_GLASS_OPACITY = 0.5  # clearer than this, a whole pane looks like a missing one
 _CRACK_LINE, _CRACK_HOLE = (0.9, 0.95, 0.97), (0.0, 0.0, 0.0)
 _CREASE_WAVES = np.array([(0.9, 0.25, 0.35), (-0.45, 0.8, 0.4), (0.6, -0.3, -0.75), (0.1, 0.55, -0.8)])
 _CREASE_LENGTHS_CM = np.array([23.0, 31.0, 37.0, 27.0])
@@ -80,6 +81,8 @@ def wreck_pieces(wreck: Wreck, origin_m: Array, paint: int | None = None, full_c
             colors = np.broadcast_to(color, mesh.vertices.shape)
             if material.color[3] == 1:  # a mesh format with no materials gives opaque glass
                 material = replace(material, color=(*material.color[:3], 0.75), roughness=0.05)
+            elif material.color[3] < _LEAST_GLASS_OPACITY:
+                material = replace(material, color=(*material.color[:3], _LEAST_GLASS_OPACITY), roughness=0.05)
         elif full_cm is not None and wreck.shell.bends[span.start]:
             colors, material = 0.75 * heat_colors(wreck.displacement_cm[span] / full_cm), Material()
         else:
