@@ -23,8 +23,9 @@ from crushform_gpu.kernels.flight import Flight
 from crushform_gpu.kernels.hashing import FALL, draw, key_of, mix
 from crushform_gpu.kernels.lattice import in_cells, interpolate, resolution_of
 from crushform_gpu.kernels.panes import swing_of
+from crushform_gpu.kernels.reports import report
 from crushform_gpu.kernels.rows import GRAVITY, Body, BodyCode, Definition, Mode, Mount, Part, Row, Shape, Vehicle, span
-from crushform_gpu.kernels.runtime import Float, Floats1, Floats2, Floats3, Int, Ints1, Ints2, Kernel, Shared, func, ti
+from crushform_gpu.kernels.runtime import Float, Floats1, Floats2, Floats3, Int, Ints1, Ints2, Kernel, ti
 
 LOAD_SECONDS = 1 / 60  # an impulse counts as a load spread over this long, at any step size
 LEAST_SLAM = 0.3  # [radians/s] a part that meets a stop more slowly just stays there
@@ -47,11 +48,6 @@ class Hinge(Row):
     shake_off_travel = span()
     swing_damping = span()
     stop_restitution = span()
-
-
-@func
-def _report(reports: Shared, counter: Shared, n: Int, what: Int, value: Float) -> None:
-    write(reports, ti.atomic_add(counter[0], 1), 0, vector(float(n), float(what), value))
 
 
 @Kernel
@@ -129,7 +125,7 @@ def swing_parts(
         write(parts, row, Part.angle, vector(angle, rate, travel, ti.max(settling - 1, 0.0)))
 
         if slam > 0:
-            _report(reports, counter, n, SLAMMED, slam * length(radial))
+            report(reports, counter, n, SLAMMED, slam * length(radial))
         if settling == 0:
             mass, load = hinges[d, part, Hinge.part_mass], pull + jolt / LOAD_SECONDS
             force = mass * length(load + (arm - along) * (rate * rate))
@@ -140,14 +136,14 @@ def swing_parts(
             torque = mass * length(moment - free + held)
             limit = hinges[d, part, Hinge.shake_off_travel]
             if 0 < hinges[d, part, Hinge.break_force] < force:
-                _report(reports, counter, n, TORN_BY_FORCE, force)
+                report(reports, counter, n, TORN_BY_FORCE, force)
             elif 0 < hinges[d, part, Hinge.break_torque] < torque:
-                _report(reports, counter, n, TORN_BY_TORQUE, torque)
+                report(reports, counter, n, TORN_BY_TORQUE, torque)
             elif 0 < limit < travel * (180 / math.pi):
-                _report(reports, counter, n, SHAKEN_OFF, travel * (180 / math.pi))
+                report(reports, counter, n, SHAKEN_OFF, travel * (180 / math.pi))
             elif not is_moving and ti.abs(rate) < _STILL and ti.abs(turning) < _STILL:
                 parts[row, Part.rate] = 0.0
-                _report(reports, counter, n, RESTED, 0.0)
+                report(reports, counter, n, RESTED, 0.0)
 
 
 @Kernel

@@ -8,8 +8,9 @@ from enum import IntEnum
 
 from crushform_gpu.kernels.algebra import clamp, dot, length, read, unit, vector, whole, write
 from crushform_gpu.kernels.pairs import TRUNK_ROOM_M
+from crushform_gpu.kernels.reports import report
 from crushform_gpu.kernels.rows import GRAVITY, Body, Row, span
-from crushform_gpu.kernels.runtime import Float, Floats2, Int, Ints1, Kernel, Shared, func, ti
+from crushform_gpu.kernels.runtime import Float, Floats2, Ints1, Kernel, func, ti
 
 STRIKE_HEIGHT_M = 0.5
 _STEEPEST_STRIKE = math.atan((TRUNK_ROOM_M - 0.1) / STRIKE_HEIGHT_M)  # beyond it the strike point stays in its box
@@ -59,11 +60,6 @@ class Species(Row):
 
 
 @func
-def _report(reports: Shared, counter: Shared, n: Int, what: Int, value: Float) -> None:
-    write(reports, ti.atomic_add(counter[0], 1), 0, vector(float(n), float(what), value))
-
-
-@func
 def _lever(angle: Float) -> Float:
     """[m per radian] how far the strike point moves along the ground as the lean grows."""
     return STRIKE_HEIGHT_M / ti.cos(ti.min(angle, _STEEPEST_STRIKE)) ** 2
@@ -90,7 +86,7 @@ def lean_trunks(
         jolt = read(2, bodies, body, Body.taken) / _lever(length(lean))
         rate = read(2, trunks, trunk, Trunk.rate) + jolt
         if length(jolt) > 0 and length(jolt) * height * 50 >= species[s, Species.hit_min_delta_v_cm_s]:
-            _report(reports, counter, n, HIT, length(jolt) * height / 2)
+            report(reports, counter, n, HIT, length(jolt) * height / 2)
 
         # Per unit of inertia. The settings are in kg cm^2.
         spring = species[s, Species.drive_position_strength] * 1e-4 / inertia
@@ -129,23 +125,23 @@ def lean_trunks(
         degrees = length(farthest) * (180 / math.pi)
         is_still = length(rate) < _STILL and length(lean - locked) < _STILL
         if phase == Phase.UPRIGHT.value and degrees > species[s, Species.yield_angle_degrees]:
-            _report(reports, counter, n, PAST_YIELD, degrees)
+            report(reports, counter, n, PAST_YIELD, degrees)
         elif phase == Phase.FELLING.value and (degrees >= species[s, Species.release_angle_degrees] or has_stopped):
-            _report(reports, counter, n, PAST_RELEASE, degrees)
+            report(reports, counter, n, PAST_RELEASE, degrees)
         elif phase == Phase.RELEASED.value and has_stopped:
-            _report(reports, counter, n, LANDED, landing * height / 2)
+            report(reports, counter, n, LANDED, landing * height / 2)
         elif phase == Phase.LANDED.value and has_stopped and length(rate) == 0:
-            _report(reports, counter, n, RESTED, degrees)
+            report(reports, counter, n, RESTED, degrees)
         elif phase == Phase.BENDING.value and dot(rate, lean) <= 0:
             lean, locked, rate = farthest, farthest, vector(0.0, 0.0)
-            _report(reports, counter, n, STOPPED, degrees)
+            report(reports, counter, n, STOPPED, degrees)
         elif (
             is_still
             and trunks[trunk, Trunk.attention] < 2
             and (phase == Phase.LOCKED.value or phase == Phase.UPRIGHT.value)
         ):
             lean, rate = locked, vector(0.0, 0.0)
-            _report(reports, counter, n, RESTED, length(lean) * (180 / math.pi))
+            report(reports, counter, n, RESTED, length(lean) * (180 / math.pi))
         write(
             trunks,
             trunk,

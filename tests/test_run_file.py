@@ -241,3 +241,18 @@ def test_what_is_not_a_finished_run_is_refused(make_world, path):
         refused(message)
     path.write_bytes(path.read_bytes()[:5000])
     refused("cut short")
+
+
+@pytest.mark.parametrize("batch_scenes", [None, 2])
+def test_plain_h5py_finds_names_draws_and_units(tmp_path, backend, batch_scenes):
+    fleets = [cf.Fleet(name="Škoda", speed={"uniform": [1, 2]}), cf.Fleet(count=11, position_m=(0, 20))]
+    hit = cf.Hit(target="roof", delta_v=5, vehicle=[0, 11])
+    scenario = cf.Scenario(scenes=3, duration=0, fleet=fleets, hit=[hit])
+    cf.run(scenario, tmp_path / "run.h5", backend=backend, batch_scenes=batch_scenes)
+    with h5py.File(tmp_path / "run.h5") as file:
+        for table in ("hits", "final/damage"):
+            assert file[table]["name"].asstr()[()].tolist() == ["Škoda", "11"] * 3
+        assert len(file["final/vehicles/name"]) == 36
+        np.testing.assert_allclose(file["final/scenes/fleet[0].speed"], file["final/vehicles/vx"][::12], rtol=1e-6)
+        unlabelled = file.visititems(lambda n, d: n if isinstance(d, h5py.Dataset) and "units" not in d.attrs else None)
+        assert unlabelled is None

@@ -14,6 +14,7 @@ from crushform_gpu._engine.simulation import Simulation
 from crushform_gpu._engine.state import marks
 from crushform_gpu._errors import InputError
 from crushform_gpu._files import require_disk
+from crushform_gpu._inputs.cast import Cast
 from crushform_gpu._inputs.plan import Plan
 from crushform_gpu._runfile.datasets import FORMAT_VERSION, append, append_table, gathered, write_arrays
 from crushform_gpu._runfile.stored_plan import write_plan
@@ -25,6 +26,7 @@ from crushform_gpu.kernels import runtime
 
 _UNITS = {"displacement": "cm", "values": "cm", "time": "s"}
 _BODIES_A_SLICE = 1 << 14
+_NAMES_A_SLICE = 1 << 20
 _SLICE_BYTES = 1 << 24
 
 
@@ -94,6 +96,8 @@ def write_results(file: h5py.File, simulation: Simulation) -> None:
         if name != "source":
             append(final.require_group("scenes"), name.replace("/", "_"), values, compress=True)
 
+    _write_names(cast, [file["hits"], final["vehicles"], final["damage"]])
+
     dented = np.flatnonzero(stage.lattices.page >= 0)
     _write_lattices(final, simulation)
     for first in range(0, len(dented), _BODIES_A_SLICE):
@@ -106,6 +110,19 @@ def write_results(file: h5py.File, simulation: Simulation) -> None:
             _append_block(
                 file.require_group(f"journal/{name}"), owners | {k: v for k, v in block.items() if k != "body"}
             )
+
+
+def _write_names(cast: Cast, tables: list[h5py.Group]) -> None:
+    """A `name` column for readers of plain HDF5. Its width is the plan's, so that batches can be joined."""
+    plan = cast.plan
+    longest = [f"{fleet.name or ''}.{plan.fleet_size}" for fleet in plan.scenario.fleet]
+    longest += [name for log in plan.assets.traffic for name in log.vehicles["name"]]
+    dtype = h5py.string_dtype("utf-8", max(len(name.encode()) for name in [" ", *longest]))
+    for table in tables:
+        for first in range(0, max(len(table["scene"]), 1), _NAMES_A_SLICE):
+            rows = slice(first, first + _NAMES_A_SLICE)
+            codes, names = cast.names(cast.bodies(table["scene"][rows], table["vehicle"][rows]))
+            append(table, "name", np.array([name.encode() for name in names], dtype)[codes], compress=True)
 
 
 def _write_lattices(final: h5py.Group, simulation: Simulation) -> None:

@@ -53,7 +53,14 @@ def writing(path: Path) -> Iterator[h5py.File]:
         try:
             with h5py.File(sink, "w") as file:
                 yield file
+                file.visititems(_give_units)
         finally:
             _sink.reset(token)
             if sink.failure:  # whatever else went wrong followed from it
                 raise sink.failure
+
+
+def _give_units(_: str, item: h5py.HLObject) -> None:
+    """Readers may count on every dataset having `units`. Where none apply, they are empty."""
+    if isinstance(item, h5py.Dataset) and "units" not in item.attrs:
+        item.attrs["units"] = ""

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from crushform_gpu._arrays import Array, Columns, ranges, row_count
 from crushform_gpu._errors import InputError, unknown_name
 from crushform_gpu._inputs.cast import Cast
+from crushform_gpu._inputs.plan import labelled_numbers
 from crushform_gpu._tables.columns import NAMED_TABLES, SPARSE_TABLES, TABLE_NAMES, TABLES
 
 if TYPE_CHECKING:
@@ -140,6 +141,12 @@ def scene_values(cast: Cast, local: Array) -> dict[str, Array]:
     columns = {"scene": scenes, "source": sources[scenes % len(sources)]}
     for draw in dict.fromkeys((*plan.setting_draws, *plan.sweeps.draws)):
         columns[draw.label.removeprefix("set.")] = plan.in_scenes(draw, scenes)
+    first_vehicle = 0
+    for number, fleet in enumerate(plan.scenario.fleet):
+        for label, value in labelled_numbers(f"fleet[{number}]", fleet).items() if fleet.count == 1 else ():
+            if isinstance(value, dict):
+                columns[label] = plan.sweeps.number(label, value, scenes, cast.keys(cast.starts[local] + first_vehicle))
+        first_vehicle += fleet.count
     return columns
 
 
