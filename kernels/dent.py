@@ -18,6 +18,7 @@ from crushform_gpu.kernels.lattice import (
     NODE_CHANNELS,
     TILE,
     resolution_of,
+    tile_of,
 )
 from crushform_gpu.kernels.rows import Box, Definition, HitCode, Shape, Vehicle
 from crushform_gpu.kernels.runtime import (
@@ -171,7 +172,7 @@ def dent_by_tiles(
         for i in range(int(low[0]), int(high[0]) + 1):
             for j in range(int(low[1]) >> 2, (int(high[1]) >> 2) + 1):
                 for k in range(int(low[2]) >> 2, (int(high[2]) >> 2) + 1):
-                    tile = (i * (size[1] >> 2) + j) * (size[2] >> 2) + k
+                    tile = tile_of(i, j << 2, k << 2, size[1], size[2])
                     row = (start >> 4) + tile * CHANNELS
                     node = ti.static(_held(node_tiles, NODE_CHANNELS, (first_tile + tile) * NODE_CHANNELS))
                     moved = ti.static(_held(page_tiles, CHANNELS, row))
@@ -248,7 +249,7 @@ def dent_by_nodes(
         reached = thread % _GPU_BLOCK // LANES
         while reached < count[0] * count[1] * count[2]:
             index = low + vector(reached // (count[1] * count[2]), reached // count[2] % count[1], reached % count[2])
-            tile = (index[0] * (size[1] >> 2) + index[1]) * (size[2] >> 2) + index[2]
+            tile = tile_of(index[0], index[1] << 2, index[2] << 2, size[1], size[2])
             rest = (whole(definitions, definition, Definition.first_tile) + tile) * NODE_CHANNELS * LANES + lane
             _dent_node(
                 page, starts[n] + tile * TILE + lane, nodes, rest, dents, n, _profile(definitions, definition),

@@ -22,7 +22,7 @@ from crushform_gpu.kernels.runtime import LANES, on_cpu
 MOST_HITS_A_LAUNCH = 1 << 17
 APPLIED = Outcome.DENTS  # as a verdict; the other outcomes are reasons why not
 _LOUDEST_HIT = 20.0  # [m/s] an intensity of 1
-# Where a batch's columns go, and what a hit has that does not give them.
+# Where a batch's columns go.
 _FLOATS = {"point": Hit.point, "direction": Hit.direction, "slide": Hit.slide, "patch": Hit.patch}
 _FLOATS |= {"delta_v": Hit.delta_v, "press_cm": Hit.press, "spread_deg": Hit.spread}
 _CODES = {"body": HitCode.body, "target": HitCode.target, "random": HitCode.is_random, "kind": HitCode.kind}

@@ -57,7 +57,3 @@ def no_poses() -> Columns:
         "velocity": np.zeros((0, 2)),
         "present": np.zeros(0, bool),
     }
-
-
-def no_skipped() -> Columns:
-    return {"line": np.zeros(0, np.int32), "time": np.zeros(0), "reason": np.zeros(0, object)}
