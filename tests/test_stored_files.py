@@ -1,6 +1,7 @@
 """What users stored with any release opens, whole, in this one."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -56,3 +57,107 @@ def test_a_scenario_with_its_model_and_hit_log_still_runs(folder, backend, tmp_p
     cf.run(cf.load_scenario(folder / "scenario.toml"), tmp_path / "run.h5", backend=backend)
     with cf.open_run(tmp_path / "run.h5") as new, cf.open_run(folder / "run.h5") as old:
         assert transitions(new.table("events")) == transitions(old.table("events"))
+
+
+# The "busy" files were stored with every system in the middle of something; see stored/make.py.
+
+# How far float32 rounding may carry a number in three seconds, by the end of its column's name.
+NOISE = {"time": 1e-4, "_deg": 0.05, "_deg_s": 0.05, "_cm": 0.01, "": 2e-3}
+# The rows that were stored.
+SHARD_SAMPLE = slice(None, None, 8)
+DAMAGED = {"panes": "level != 'intact'", "parts": "state != 'attached'"}
+
+
+def assert_near(table, stored, name):
+    wanted = pd.DataFrame(stored["data"], columns=stored["columns"])
+    found = pd.DataFrame(json.loads(table[stored["columns"]].to_json(orient="values")), columns=stored["columns"])
+    for column in wanted:
+        noise = next(noise for ending, noise in NOISE.items() if column.endswith(ending))
+        is_exact = found[column].dtype.kind != "f"
+        closeness = {"check_exact": True} if is_exact else {"atol": noise, "rtol": 1e-4}
+        pd.testing.assert_series_equal(
+            found[column], wanted[column], check_dtype=False, obj=f"{name}.{column}", **closeness
+        )
+
+
+def assert_reaches(reader, stored, **when):
+    shards = reader.table("shards", **when)
+    assert len(shards) == stored["shard_count"]
+    assert_near(shards[SHARD_SAMPLE], stored["shards"], "shards")
+    for name in ("events", "hits", "vehicles", "panes", "cracks", "parts", "trees", "damage"):
+        table = reader.table(name, **when)
+        assert_near(table.query(DAMAGED[name]) if name in DAMAGED else table, stored[name], name)
+    lattice = reader.displacement(scene=3, vehicle=10, **when)
+    np.testing.assert_allclose(lattice, stored["displacement"], atol=NOISE["_cm"])
+
+
+@pytest.fixture
+def stopped(folder, tmp_path, monkeypatch):
+    """The scenario of the stopped run busy.h5, in a copy of the folder, which becomes the working one."""
+    monkeypatch.chdir(shutil.copytree(folder, tmp_path / "copy"))
+    return cf.load_scenario("busy-run.toml")
+
+
+@pytest.fixture
+def cpu(backend):
+    if backend != "cpu":
+        pytest.skip("a stopped run goes on only on its own backend")
+    return backend
+
+
+def test_a_busy_world_goes_on_as_in_its_own_release(folder, backend):
+    stored = json.loads((folder / "busy-world.json").read_text())
+    with cf.load_world(folder / "busy-world.h5", backend) as world:
+        assert_reaches(world, stored["saved"])
+        assert_near(world.step(), stored["next_events"], "the next step's events")
+        np.testing.assert_allclose(world.array("step_delta_v"), stored["next_delta_v"], atol=NOISE[""])
+        for step, later in stored["later"].items():
+            world.step(int(step) - round(world.time * 60))
+            assert_reaches(world, later)
+
+
+def test_a_busy_world_is_saved_again_and_replayed(folder, backend, tmp_path):
+    stored = json.loads((folder / "busy-world.json").read_text())
+    with cf.load_world(folder / "busy-world.h5", backend) as world:
+        world.save(tmp_path / "again.h5")
+    with cf.load_world(tmp_path / "again.h5", backend) as world:
+        world.step(150)
+        assert_reaches(world, stored["later"]["180"])
+        world.save(tmp_path / "end.h5")
+    for source, reached in ((folder / "busy-world.h5", stored["saved"]), (tmp_path / "end.h5", stored["later"]["180"])):
+        cf.replay(source, tmp_path / "seen.h5", scene=[1, 3], backend=backend, force=True)
+        with cf.open_run(tmp_path / "seen.h5") as seen:
+            assert_reaches(seen, reached)
+
+
+def test_a_run_file_is_replayed(folder, backend, tmp_path):
+    cf.replay(folder / "run.h5", tmp_path / "seen.h5", scene=[0, 1], backend=backend)
+    with cf.open_run(tmp_path / "seen.h5") as seen:
+        assert_near(seen.table("events"), expected(folder, "run")["events"], "events")
+
+
+def test_a_stopped_run_goes_on_as_in_its_own_release(stopped, cpu):
+    stored, shares = json.loads(Path("busy-run.json").read_text()), []
+    cf.run(stopped, "busy.h5", backend=cpu, resume=True, progress=shares.append)
+    assert shares[0] > (2 + 2 * 30 / 180) / 5  # two of the five scenes were finished, and two at step 30 of 180
+    assert not Path("busy.h5.checkpoint").exists()
+    with cf.open_run("busy.h5") as run:
+        assert_reaches(run, stored["end"])
+        for time, frame in stored["frames"].items():
+            assert_reaches(run, frame, time=float(time))
+    cf.replay("busy.h5", "seen.h5", scene=range(5), backend=cpu)
+    with cf.open_run("seen.h5") as seen:
+        assert_reaches(seen, stored["end"])
+
+
+def test_the_command_resumes_a_stopped_run(stopped, cpu, crushform):
+    done = crushform("run", "copy/busy-run.toml", "-o", "copy/busy.h5", "--resume", "--backend", cpu)
+    assert done.returncode == 0 and "from the start" not in done.stderr, done.stderr
+    with cf.open_run("busy.h5") as run:
+        assert_reaches(run, json.loads(Path("busy-run.json").read_text())["end"])
+
+
+def test_a_stopped_run_refuses_changed_inputs(stopped, cpu):
+    for change, named in (({"seed": 1}, "scenario"), ({"overrides": {"world.restitution": 0.2}}, "settings")):
+        with pytest.raises(cf.InputError, match=f"changed.*{named}"):
+            cf.run(stopped.replace(**change), "busy.h5", backend=cpu, resume=True)
