@@ -2,7 +2,7 @@
 
 import math
 
-from crushform_gpu._models.surface import TARGET_TRIANGLES
+from crushform_gpu._sample_counts import TARGET_TRIANGLES
 from crushform_gpu.kernels.algebra import (
     about,
     across,

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from crushform_gpu._models.surface import SKIN_SAMPLES
+from crushform_gpu._sample_counts import SKIN_SAMPLES
 from crushform_gpu.kernels.algebra import (
     across,
     clamp,

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from crushform_gpu._models.surface import PANE_GRID
+from crushform_gpu._sample_counts import PANE_GRID
 from crushform_gpu.kernels.algebra import about, clamp, dot, length, read, vector, whole, write
 from crushform_gpu.kernels.rows import Definition, Mount, Pane, Part, PartState, Row, Shape, Vehicle, span
 from crushform_gpu.kernels.runtime import Float, Floats2, Floats3, Int, Ints2, Kernel, Shared, Vector, func, ti, traced

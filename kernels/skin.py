@@ -1,6 +1,6 @@
 """What is read off the dented skin: the crush at six stations, the collision box, and a part's bounds."""
 
-from crushform_gpu._models.surface import PROFILE_SAMPLES, SKIN_SAMPLES
+from crushform_gpu._sample_counts import PROFILE_SAMPLES, SKIN_SAMPLES
 from crushform_gpu.kernels.algebra import dot, read, vector, whole, write
 from crushform_gpu.kernels.lattice import in_cells, interpolate, resolution_of
 from crushform_gpu.kernels.rows import Body, BodyCode, Definition, Shape, Vehicle

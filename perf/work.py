@@ -60,7 +60,7 @@ def rules_of(stage: Stage) -> Rules:
     )
     nx, ny, nz = kind.layout.resolution
     numbers = np.arange(nx * ny * nz, dtype="u4").reshape(nx, ny // 4, nz // 4, 4, 4).transpose(0, 1, 3, 2, 4)
-    keys = mix(stage.cast.keys(np.arange(stage.cast.count)), NOISE)
+    keys = mix(stage.population.keys(np.arange(stage.population.count)), NOISE)
     low, cell = kind.layout.bounds_cm[0].astype("f4"), kind.layout.cell_cm.astype("f4")
     return Rules(profile, nodes, numbers.reshape(nx, ny, nz), low, cell, keys)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.interpolate import RegularGridInterpolator
 
-from crushform_gpu._models.model_file import load_model
+from crushform_gpu._inputs.model_file import load_model
 
 pytestmark = pytest.mark.kernels
 STATIONS = [f"c{n}_cm" for n in range(1, 7)]

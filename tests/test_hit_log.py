@@ -59,7 +59,7 @@ def test_a_log_of_no_hits_is_empty(tmp_path: Path) -> None:
 
 
 def test_names_keep_their_numbers_across_chunks(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
-    monkeypatch.setattr("crushform_gpu._inputs.csv_table.CHUNK_CHARACTERS", 30)
+    monkeypatch.setattr("crushform_gpu._text.csv_table.CHUNK_CHARACTERS", 30)
     names = ["front", "rear", "roof", "rear", "left", "front"] * 5
     log = read(tmp_path, "time,delta_v,target\n" + "".join(f"1,2,{name}\n" for name in names))
     assert np.array(log.targets)[log.columns["target"]].tolist() == names

@@ -25,8 +25,8 @@ from crushform_gpu._cli.import_command import import_mesh
 from crushform_gpu._errors import InputError
 from crushform_gpu._importer.findings import Overrides
 from crushform_gpu._importer.survey import survey
+from crushform_gpu._inputs.model_file import load_model
 from crushform_gpu._models.model import Material
-from crushform_gpu._models.model_file import load_model
 from crushform_gpu._models.pieces import Piece
 
 SAMPLES = Path(__file__).parents[2] / "shared" / "vehicles"

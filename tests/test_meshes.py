@@ -10,8 +10,8 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from crushform_gpu._errors import InputError
+from crushform_gpu._inputs.model_file import load_model
 from crushform_gpu._models.model import Model
-from crushform_gpu._models.model_file import load_model
 from crushform_gpu._models.props import SHARD_PROPS, load_prop, load_trunk_prop
 from crushform_gpu._models.surface import Surface, sample_surface
 from crushform_gpu.meshes import build

@@ -11,8 +11,8 @@ import trimesh
 from mesh_builders import PNG, box, gltf_of, in_file_space, toy_car
 
 from crushform_gpu._errors import InputError
+from crushform_gpu._inputs.model_file import load_model, shipped_models
 from crushform_gpu._models.model import Material, Mount, Pane
-from crushform_gpu._models.model_file import load_model, shipped_models
 from crushform_gpu._models.storage import read_model, write_model
 
 HEAD = 'mesh = "car.glb"\nforward = "+z"\nup = "+y"\nunit = "m"\n'
@@ -151,7 +151,7 @@ def test_shipped_models_load_and_store_without_the_slow_libraries():
     assert shipped_models() == ["bus", "sedan", "van"]
     code = (
         "import sys, crushform_gpu._models.storage\n"
-        "from crushform_gpu._models.model_file import load_model, shipped_models\n"
+        "from crushform_gpu._inputs.model_file import load_model, shipped_models\n"
         "print([load_model(name).name for name in shipped_models()], {'trimesh', 'taichi', 'scipy'} & set(sys.modules))"
     )
     output = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout

@@ -8,7 +8,8 @@ import trimesh
 
 from crushform_gpu._errors import InputError
 from crushform_gpu._models.model import SIDES, Mesh, Model, Mount, Pane, Part
-from crushform_gpu._models.surface import PANE_GRID, SIDE_NORMALS, Surface, sample_surface
+from crushform_gpu._models.surface import SIDE_NORMALS, Surface, sample_surface
+from crushform_gpu._sample_counts import PANE_GRID
 
 LOW, HIGH = np.array([-200, -90, 0]), np.array([200, 90, 150])
 DOOR = Part("door", Mount((50, 90, 50), (0, 0, -1)))

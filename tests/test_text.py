@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from crushform_gpu._errors import InputError
-from crushform_gpu._inputs.text import read_toml, snake_case
+from crushform_gpu._text.text import read_toml, snake_case
 
 SCENARIO = "# Prüfstand für die Tür, zweiter Versuch\nscenes = 3\n\n[settings]\nprofile.stiffness = 3.5\n"
 

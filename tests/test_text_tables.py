@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from crushform_gpu._errors import InputError
-from crushform_gpu._inputs import csv_table
-from crushform_gpu._inputs.csv_table import open_table, read_columns
+from crushform_gpu._text import csv_table
+from crushform_gpu._text.csv_table import open_table, read_columns
 
 CLEAN = "time,delta_v,target\n0.5,1234.5,hood\n1.125,-3,rear door\n"
 SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")

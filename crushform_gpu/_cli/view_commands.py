@@ -26,7 +26,7 @@ def info(
     from crushform_gpu._views import overview
 
     if overview.names_a_model(source):
-        from crushform_gpu._models.model_file import load_model
+        from crushform_gpu._inputs.model_file import load_model
 
         facts, as_text = overview.model_facts(load_model(source)), overview.model_text
     else:

@@ -8,22 +8,22 @@ import pandas as pd
 
 from crushform_gpu._arrays import Array, Columns, take
 from crushform_gpu._errors import InputError
-from crushform_gpu._inputs.cast import Cast
+from crushform_gpu._inputs.population import Population
 from crushform_gpu._tables.reader import as_array
 
 
 class Arguments:
     """A `scene` that is left out is every one, along the first axis; a `vehicle`, along the last (docs/python.md)."""
 
-    def __init__(self, cast: Cast, keywords: Mapping[str, Any], required: tuple[str, ...] = ()) -> None:
+    def __init__(self, population: Population, keywords: Mapping[str, Any], required: tuple[str, ...] = ()) -> None:
         self._given = {name: as_array(name, value) for name, value in keywords.items() if value is not None}
         if missing := [name for name in required if name not in self._given]:
             raise InputError(f"{missing[0]} needs a value, not None")
         scene, vehicle = self._given.pop("scene", None), self._given.pop("vehicle", None)
-        bodies = cast.select(scene, vehicle)
+        bodies = population.select(scene, vehicle)
         shapes = {"scene and vehicle": bodies.shape} | {name: value.shape for name, value in self._given.items()}
-        has_vehicle_axis = vehicle is None and cast.sizes.max() > 1
-        if scene is None and len(cast.scenes) > 1:
+        has_vehicle_axis = vehicle is None and population.sizes.max() > 1
+        if scene is None and len(population.scenes) > 1:
             bodies = self._put_scenes_first(bodies, vehicle)
         elif vehicle is None and scene is not None and scene.ndim:
             bodies = self._put_vehicles_last(bodies, scene.shape)

@@ -5,7 +5,7 @@ import numpy as np
 from crushform_gpu._arrays import Array, Columns
 from crushform_gpu._engine.state import Stateful
 from crushform_gpu._engine.values import Values
-from crushform_gpu._inputs.cast import DRIVEN, Cast
+from crushform_gpu._inputs.population import DRIVEN, Population
 from crushform_gpu.kernels.memory import Table
 from crushform_gpu.kernels.rows import CELL_M, Body, BodyCode, Mode, Shape, Vehicle
 
@@ -18,20 +18,20 @@ class Bodies(Stateful):
 
     STATE = ("rows", "codes", "vehicles", "shapes", "mode")
 
-    def __init__(self, cast: Cast, values: Values) -> None:
-        self._cast, self._values = cast, values
-        plan = cast.plan
+    def __init__(self, population: Population, values: Values) -> None:
+        self._population, self._values = population, values
+        plan = population.plan
         self.wall_count = len(plan.scenario.wall)
         self.fixture_count = self.wall_count + plan.tree_count  # in each scene
-        self.count = cast.count + len(cast.scenes) * self.fixture_count
+        self.count = population.count + len(population.scenes) * self.fixture_count
         self.rows = Table(self.count, Body.WIDTH)
         self.codes = Table(self.count, BodyCode.WIDTH, np.int32)
-        self.vehicles = Table(cast.count, Vehicle.WIDTH, np.int32)
-        self.shapes = Table(cast.count, Shape.WIDTH)
-        self.mode = np.zeros(cast.count, np.int8)  # the host's copy, for vehicles
-        self.role = np.zeros(cast.count, np.int8)
+        self.vehicles = Table(population.count, Vehicle.WIDTH, np.int32)
+        self.shapes = Table(population.count, Shape.WIDTH)
+        self.mode = np.zeros(population.count, np.int8)  # the host's copy, for vehicles
+        self.role = np.zeros(population.count, np.int8)
         self.box_cm = np.array([kind.model.bounds_cm for kind in plan.kinds])
-        self.place_at_start(np.arange(cast.count, dtype=np.int32))
+        self.place_at_start(np.arange(population.count, dtype=np.int32))
         self._place_walls()
 
     def place_at_start(self, bodies: Array) -> None:
@@ -39,7 +39,7 @@ class Bodies(Stateful):
             self._place_at_start(bodies[first : first + _CHUNK])
 
     def _place_at_start(self, bodies: Array) -> None:
-        cast, start = self._cast, self._cast.start(bodies)
+        population, start = self._population, self._population.start(bodies)
         rows, codes = rows_at(start["position_m"], start["yaw_deg"])
         rows[:, Body.velocity : Body.velocity + 2] = rows[:, Body.heading : Body.heading + 2] * start["speed"][:, None]
         rows[:, Body.throttle : Body.steer + 1] = start["controls"]
@@ -49,19 +49,21 @@ class Bodies(Stateful):
         self.mode[bodies] = np.where(start["role"] == DRIVEN, np.where(is_astir, Mode.AWAKE, Mode.ASLEEP), Mode.ABSENT)
         definition = self._values.definition[bodies]
         codes[:, BodyCode.mode : BodyCode.definition + 1] = np.stack(
-            [self.mode[bodies], cast.local_scene[bodies], definition], 1
+            [self.mode[bodies], population.local_scene[bodies], definition], 1
         )
         self.rows.write(bodies, 0, rows)
         self.codes.write(bodies, 0, codes[:, : BodyCode.is_listed])
         counts = np.zeros_like(definition)
-        self.vehicles.write(bodies, 0, np.stack([definition, cast.keys(bodies).view(np.int32), counts, counts], 1))
+        self.vehicles.write(
+            bodies, 0, np.stack([definition, population.keys(bodies).view(np.int32), counts, counts], 1)
+        )
         self.shapes.write(bodies, 0, np.pad(start["scale"], ((0, 0), (0, Shape.WIDTH - 3))))
 
     def build(self, bodies: Array, scale: Array, logged_mass: Array | float = np.nan) -> Array:
         """The columns from Body.half to Body.inverse_inertia of whole vehicles at a scale."""
-        kind = self._cast.kind[bodies]
+        kind = self._population.kind[bodies]
         half = self.box_cm[kind, 1, :2] * scale[:, :2] / 100
-        mass = np.array([kind.model.mass_kg for kind in self._cast.plan.kinds])[kind] * scale.prod(axis=1)
+        mass = np.array([kind.model.mass_kg for kind in self._population.plan.kinds])[kind] * scale.prod(axis=1)
         stated = self._values.at("vehicle.mass_kg", bodies)
         mass = np.where(np.isnan(logged_mass), np.where(stated > 0, stated, mass), logged_mass)
         return np.column_stack([half, np.zeros_like(half), 1 / mass, 3 / (mass * (half**2).sum(axis=1))])
@@ -69,12 +71,12 @@ class Bodies(Stateful):
     def _place_walls(self) -> None:
         if not self.wall_count:
             return
-        ends = np.array([(wall.from_m, wall.to_m) for wall in self._cast.plan.scenario.wall])
+        ends = np.array([(wall.from_m, wall.to_m) for wall in self._population.plan.scenario.wall])
         along = ends[:, 1] - ends[:, 0]
         rows, codes = rows_at(ends.mean(axis=1), np.degrees(np.arctan2(along[:, 1], along[:, 0])))
         rows[:, Body.half], rows[:, Body.half + 1] = np.hypot(*along.T) / 2, WALL_THICKNESS_M / 2
         codes[:, BodyCode.mode] = Mode.WALL
-        scene, wall = np.divmod(np.arange(len(self._cast.scenes) * self.wall_count), self.wall_count)
+        scene, wall = np.divmod(np.arange(len(self._population.scenes) * self.wall_count), self.wall_count)
         placed = codes[wall]
         placed[:, BodyCode.scene] = scene
         self.rows.write(self.fixture(scene, wall), 0, rows[wall])
@@ -82,7 +84,7 @@ class Bodies(Stateful):
 
     def fixture(self, local_scene: Array, number: Array) -> Array:
         """The row of a scene's wall, or of its tree counted after the walls."""
-        return (self._cast.count + local_scene * self.fixture_count + number).astype(np.int32)
+        return (self._population.count + local_scene * self.fixture_count + number).astype(np.int32)
 
     def set_mode(self, bodies: Array, mode: Mode) -> None:
         self.mode[bodies] = mode

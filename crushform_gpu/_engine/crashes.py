@@ -49,7 +49,7 @@ class Crashes(Stateful):
         # Pairs that have crashed, by key, and the step in which each last touched.
         self.spent = {"key": np.zeros(0, np.int64), "touched": np.zeros(0, np.int64)}
         self._parting = int(stage.plan.steps_in(_PARTING_SECONDS))
-        self.counts = np.zeros(len(stage.cast.scenes), np.int64)
+        self.counts = np.zeros(len(stage.population.scenes), np.int64)
         self._longest = LONGEST_CRASH_SECONDS / stage.plan.step_seconds
         self._bumper_cm = np.array([kind.model.bumper_height_cm for kind in stage.plan.kinds])
         self._fixture_cm = np.r_[[wall.height_m * 100 for wall in stage.plan.scenario.wall], 2 * trees.radius_m * 100]
@@ -131,7 +131,7 @@ class Crashes(Stateful):
         if not len(rows):
             return
         bodies, pairs, touches = self._stage.bodies, codes[rows, :2], contacts[rows]
-        is_vehicle = pairs[:, 1] < self._stage.cast.count
+        is_vehicle = pairs[:, 1] < self._stage.population.count
         is_trunk = ~is_vehicle & (touches[:, Contact.yields + 1] > 0)
         touches[:, Contact.yields], touches[:, Contact.yields + 1] = 1, is_vehicle | is_trunk
         copies = bodies.rows.read(pairs.ravel())
@@ -145,30 +145,30 @@ class Crashes(Stateful):
 
     def hits_of(self, pairs: Array, impulse: Array, contacts: Array) -> Columns:
         """A hit for each vehicle in these crashes, which are in order of their scenes."""
-        stage, cast = self._stage, self._stage.cast
-        scene = cast.local_scene[pairs[:, 0]]
+        stage, population = self._stage, self._stage.population
+        scene = population.local_scene[pairs[:, 0]]
         number = self.counts[scene] + rank_in_run(scene)
         self.counts[scene] = number + 1
-        parties = np.flatnonzero(pairs.ravel() < cast.count)
+        parties = np.flatnonzero(pairs.ravel() < population.count)
         crash = parties >> 1
         body, other = pairs.ravel()[parties], pairs.ravel()[parties ^ 1]
         point = contacts[:, Contact.point_a : Contact.point_a + 4].reshape(-1, 2)[parties] * 100
         pushes = contacts[:, Contact.push_a : Contact.push_a + 4].reshape(-1, 2)
         push, width = pushes[parties], contacts[crash, Contact.patch_width] * 100
 
-        is_vehicle = other < cast.count
-        fixture = (other - cast.count) % max(1, stage.bodies.fixture_count)
+        is_vehicle = other < population.count
+        fixture = (other - population.count) % max(1, stage.bodies.fixture_count)
         is_wall = ~is_vehicle & (fixture < stage.bodies.wall_count)
         scale, partner = stage.bodies.scale(body), np.where(is_vehicle, other, body)
         partner_scale = stage.bodies.scale(partner)[:, 2]
-        top = stage.bodies.box_cm[cast.kind[partner], 1, 2] * partner_scale
+        top = stage.bodies.box_cm[population.kind[partner], 1, 2] * partner_scale
         top *= np.where(np.abs(pushes[parties ^ 1, 0]) > np.abs(pushes[parties ^ 1, 1]), _END_HEIGHT_SHARE, 1)
         if not is_vehicle.all():
             top[~is_vehicle] = self._fixture_cm[fixture[~is_vehicle]]
-        own_top = stage.bodies.box_cm[cast.kind[body], 1, 2] * scale[:, 2]
+        own_top = stage.bodies.box_cm[population.kind[body], 1, 2] * scale[:, 2]
         top = np.minimum(top, own_top)
         strike = np.where(
-            is_vehicle | is_wall, self._bumper_cm[cast.kind[partner]] * partner_scale, STRIKE_HEIGHT_M * 100
+            is_vehicle | is_wall, self._bumper_cm[population.kind[partner]] * partner_scale, STRIKE_HEIGHT_M * 100
         )
         height = np.where(width > 0, top / 2, np.minimum(strike, own_top))
         slide = np.stack([push[:, 1], -push[:, 0], np.zeros(len(body))], axis=1) * contacts[crash, Contact.slide, None]
@@ -179,9 +179,9 @@ class Crashes(Stateful):
             "direction": np.pad(push, ((0, 0), (0, 1))),
             "slide": slide,
             "patch": np.stack([width, top * (width > 0)], axis=1),
-            "crash": (cast.scenes[scene].astype(np.int64) * CRASHES_PER_SCENE + number)[crash],
+            "crash": (population.scenes[scene].astype(np.int64) * CRASHES_PER_SCENE + number)[crash],
             "other": np.where(
-                is_vehicle, cast.vehicle[partner], np.where(is_wall, fixture, fixture - stage.bodies.wall_count)
+                is_vehicle, population.vehicle[partner], np.where(is_wall, fixture, fixture - stage.bodies.wall_count)
             ),
             "other_kind": np.where(is_vehicle, Other.VEHICLE, np.where(is_wall, Other.WALL, Other.TREE)),
         }

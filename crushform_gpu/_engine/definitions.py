@@ -10,7 +10,8 @@ from crushform_gpu._engine.values import Values
 from crushform_gpu._inputs.checks import node_limits
 from crushform_gpu._inputs.kinds import Kind
 from crushform_gpu._models.model import Model
-from crushform_gpu._models.surface import PANE_GRID, Surface, sample_surface
+from crushform_gpu._models.surface import Surface, sample_surface
+from crushform_gpu._sample_counts import PANE_GRID
 from crushform_gpu._settings.registry import SETTINGS
 from crushform_gpu.kernels.aim import TARGET_ROWS
 from crushform_gpu.kernels.lattice import NODE_CHANNELS, lane_of, tile_of

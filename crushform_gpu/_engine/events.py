@@ -7,7 +7,7 @@ import numpy as np
 
 from crushform_gpu._arrays import Array, Columns, stable_order
 from crushform_gpu._engine.state import Ledger, Stateful
-from crushform_gpu._inputs.cast import Cast
+from crushform_gpu._inputs.population import Population
 from crushform_gpu._tables.columns import empty
 from crushform_gpu._tables.words import Cause, Event
 
@@ -27,8 +27,8 @@ _PENDING = {
 class Events(Stateful):
     STATE = ("history", "counts")
 
-    def __init__(self, cast: Cast) -> None:
-        self._cast = cast
+    def __init__(self, population: Population) -> None:
+        self._population = population
         self._pending: list[dict[str, Any]] = []
         self.history = Ledger()
         self.counts = np.zeros(len(Event), np.int64)
@@ -69,7 +69,7 @@ class Events(Stateful):
     ) -> None:
         if len(tree):
             self.counts[kind] += len(tree)
-            owner = 2 * (self._cast.starts + self._cast.sizes)[local_scene] - 1
+            owner = 2 * (self._population.starts + self._population.sizes)[local_scene] - 1
             row = (owner, kind, unit, Cause.NONE, value, tag, intensity, tree, pusher)
             self._pending.append(dict(zip(_PENDING, row, strict=True)))
 
@@ -89,8 +89,8 @@ class Events(Stateful):
         order = stable_order(owner)
         owner = owner.take(order)
         body = owner >> 1
-        rows = {"scene": self._cast.scene.take(body), "time": np.full(len(body), time)}
-        rows["vehicle"], rows["tree"] = self._cast.vehicle.take(body), np.full(len(body), -1, np.int32)
+        rows = {"scene": self._population.scene.take(body), "time": np.full(len(body), time)}
+        rows["vehicle"], rows["tree"] = self._population.vehicle.take(body), np.full(len(body), -1, np.int32)
         if any(np.ndim(block["tree"]) for block in self._pending):
             rows["tree"] = self._joined("tree").take(order)
             rows["vehicle"] = np.where(owner & 1, self._joined("pusher").take(order), rows["vehicle"])
@@ -105,7 +105,7 @@ class Events(Stateful):
         if not self._pending:
             return None
         rows, self._pending = self.pending(time), []
-        if self._cast.plan.scenario.record.history:
+        if self._population.plan.scenario.record.history:
             self.history.append(rows)
         return rows
 

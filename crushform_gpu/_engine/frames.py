@@ -19,11 +19,11 @@ class Frames(Stateful):
     def __init__(self, stage: Stage, snapshot: Snapshot, lost: LostParts, first_step: int = 0) -> None:
         self._first_step = first_step  # a follower may join late
         self._stage, self._snapshot, self._lost = stage, snapshot, lost
-        record, scenes = stage.plan.scenario.record, stage.cast.scenes
+        record, scenes = stage.plan.scenario.record, stage.population.scenes
         self.interval = record.interval and max(record.interval, stage.plan.step_seconds)
         is_recorded = np.full(len(scenes), True) if record.scenes is None else np.isin(scenes, record.scenes)
         self.local_scenes = np.flatnonzero(is_recorded & (record.interval is not None))
-        self._bodies = stage.cast.in_scenes(self.local_scenes)
+        self._bodies = stage.population.in_scenes(self.local_scenes)
         self.times = np.zeros(0)
         self.last_step = -1
         self.stored_version = np.zeros(len(self._bodies), np.int32)
@@ -53,7 +53,7 @@ class Frames(Stateful):
         for layout, block in self._snapshot.lattices(self._bodies[version != self.stored_version]):
             self._keep(f"lattice/{layout.name}", block)
         # A part that came off in the last frame's own step may have done so after that frame.
-        self._keep("part_shapes", self._lost.kept_shapes(marks(stage.cast.count, self._bodies), self.last_step))
+        self._keep("part_shapes", self._lost.kept_shapes(marks(stage.population.count, self._bodies), self.last_step))
         self.times, self.last_step, self.stored_version = np.append(self.times, stage.time), stage.step, version
 
     def _keep(self, path: str, block: Columns) -> None:

@@ -8,8 +8,8 @@ from crushform_gpu._arrays import Array, Columns, take
 from crushform_gpu._engine.shards import Shards
 from crushform_gpu._engine.stage import Stage
 from crushform_gpu._engine.state import Stateful
-from crushform_gpu._inputs.text import snake_case
 from crushform_gpu._tables.words import Cause, Event, Level
+from crushform_gpu._text.text import snake_case
 from crushform_gpu.kernels.boxes import MAX_REACHED, MEAN_REACHED
 from crushform_gpu.kernels.memory import Table
 from crushform_gpu.kernels.panes import CRACK_WIDTH, MAX_CRACKS, Crack, find_panes_near, place_cracks
@@ -33,7 +33,7 @@ class Glass(Stateful):
 
     def __init__(self, stage: Stage, shards: Shards) -> None:
         self._stage, self._shards = stage, shards
-        count = stage.cast.count * stage.pane_slots
+        count = stage.population.count * stage.pane_slots
         self.level = np.zeros(count, np.int8)
         self.cause = np.zeros(count, np.int8)
         self.hit_cracks = np.zeros(count, np.int16)
@@ -113,7 +113,9 @@ class Glass(Stateful):
                 "cause": np.broadcast_to(np.int8(cause), len(chosen)),
             }
             changes["value"] = crossed["max" if reading == MAX_REACHED else "mean"]
-            changes["point"] = stage.definitions.node_positions(stage.cast.kind[crossed["body"]], crossed["deepest"])
+            changes["point"] = stage.definitions.node_positions(
+                stage.population.kind[crossed["body"]], crossed["deepest"]
+            )
             limit = stage.values.at(
                 f"glass.{cause.name.lower()}_break_displacement_cm", changes["body"], changes["pane"]
             )

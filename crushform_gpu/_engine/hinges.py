@@ -26,7 +26,7 @@ class Hinges(Stateful):
     def __init__(self, stage: Stage, lost: LostParts) -> None:
         self._stage, self.lost = stage, lost
         self._reports = Scratch(3)
-        count = stage.cast.count * stage.part_slots
+        count = stage.population.count * stage.part_slots
         self.attachment = np.zeros(count, np.int8)
         self.cause = np.zeros(count, np.int8)
         self.moving = np.zeros(0, np.int32)  # the swinging parts that are not at rest

@@ -43,8 +43,8 @@ class HitHistory(Stateful):
         self._raw, self._raw_count = [], 0
         counts = [block.shape[1] for block in floats]
         values, code = np.concatenate(floats, axis=1), np.concatenate(codes, axis=1)
-        cast, body = self._stage.cast, code[HitCode.body]
-        rows = {"scene": cast.scene[body], "vehicle": cast.vehicle[body], "time": np.repeat(times, counts)}
+        population, body = self._stage.population, code[HitCode.body]
+        rows = {"scene": population.scene[body], "vehicle": population.vehicle[body], "time": np.repeat(times, counts)}
         given = "x_cm y_cm z_cm dx dy dz slide_x slide_y slide_z patch_width_cm patch_height_cm delta_v press_cm"
         rows |= spread(given, values[: Hit.spread].T) | {"depth_cm": values[Hit.depth]}
         rows |= spread(
@@ -60,7 +60,7 @@ class HitHistory(Stateful):
         # A step that was only partly made when the rows were last asked for is sorted again with its rest.
         if self.ledger.blocks and self.ledger.blocks[-1]["time"][-1] == times[0]:
             rows = concatenate([self.ledger.blocks.pop(), rows])
-        self.ledger.append(take(rows, np.lexsort((cast.bodies(rows["scene"], rows["vehicle"]), rows["time"]))))
+        self.ledger.append(take(rows, np.lexsort((population.bodies(rows["scene"], rows["vehicle"]), rows["time"]))))
 
     def state(self, prefix: str = "") -> Iterator[tuple[str, Array]]:
         self._convert()

@@ -55,7 +55,7 @@ class Hits(Stateful):
     def __init__(self, stage: Stage, glass: Glass, hinges: Hinges) -> None:
         self._stage, self._glass, self._hinges = stage, glass, hinges
         self._dents, self._crossings = Scratch(Dent.WIDTH), Scratch(Crossing.WIDTH)
-        count = stage.cast.count
+        count = stage.population.count
         self.reported = Table(count, stage.boxes.judged, np.int32)  # the thresholds that each box has crossed
         self.count = np.zeros(count, np.int32)  # since the last repair, as are the next two
         self.max_delta_v = np.zeros(count, np.float32)
@@ -67,7 +67,7 @@ class Hits(Stateful):
         self.felt = Ledger()  # body, delta_v of the hits since the caller last asked
         self.keeps_felt = False  # only a caller that asks turns this on
         self._repairs_itself = bool(stage.values.table("world.auto_repair_delay").any())
-        self._has_neighbours = stage.bodies.count > len(stage.cast.scenes)
+        self._has_neighbours = stage.bodies.count > len(stage.population.scenes)
 
     def apply(self, hits: Columns) -> Array:
         """Apply a batch in the order given. Returns each hit's verdict: APPLIED, or the Outcome that says why not.

@@ -10,7 +10,7 @@ from crushform_gpu._arrays import Array, Columns, row_count, take
 from crushform_gpu._engine.stage import Stage
 from crushform_gpu._engine.state import Ledger, Stateful
 from crushform_gpu._errors import InputError
-from crushform_gpu._inputs.cast import Cast
+from crushform_gpu._inputs.population import Population
 
 _OPERATIONS = ("apply_hits", "hit_pane_near", "repair", "wash", "drive", "set_poses", "reset")
 
@@ -46,14 +46,14 @@ class Journal(Stateful):
             ledger.restore(saved["calls"][name])
 
 
-def calls_in_order(stored: dict[str, Columns], cast: Cast) -> Iterator[tuple[int, str, Columns]]:
-    """The step, operation and rows of each call in a run file's ledgers, which hold only this cast's scenes."""
+def calls_in_order(stored: dict[str, Columns], population: Population) -> Iterator[tuple[int, str, Columns]]:
+    """The step, operation and rows of each call in a run file's ledgers, which hold only this population's scenes."""
     calls = []
     for name, rows in stored.items():
         if (operation := name.partition("+")[0]) not in _OPERATIONS:
             raise InputError(f"the journal holds {operation!r}, which this release cannot play")
         given = {key: rows[key] for key in rows.keys() - {"scene", "vehicle", "step", "call"}}
-        given["body"] = cast.bodies(rows["scene"], rows["vehicle"]).astype(np.int32)
+        given["body"] = population.bodies(rows["scene"], rows["vehicle"]).astype(np.int32)
         edges = [*np.unique(rows["call"], return_index=True)[1].tolist(), row_count(rows)]
         calls += [(rows["call"][a], int(rows["step"][a]), operation, given, slice(a, b)) for a, b in pairwise(edges)]
     for _, step, operation, given, own in sorted(calls, key=lambda call: call[0]):

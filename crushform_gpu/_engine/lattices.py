@@ -10,7 +10,7 @@ import psutil
 
 from crushform_gpu._arrays import Array
 from crushform_gpu._errors import InputError
-from crushform_gpu._inputs.cast import Cast
+from crushform_gpu._inputs.population import Population
 from crushform_gpu.kernels import runtime
 from crushform_gpu.kernels.lattice import CHANNELS, clear_lattices, copy_nodes, offset_of
 from crushform_gpu.kernels.memory import upload, zeros
@@ -43,21 +43,25 @@ class Page:
 
 
 class Lattices:
-    def __init__(self, cast: Cast) -> None:
-        self._cast = cast
+    def __init__(self, population: Population) -> None:
+        self._population = population
         self.pages: list[Page] = []
-        self.page = np.full(cast.count, -1, np.int16)  # of each body
-        self.start = np.full(cast.count, -1, np.int32)  # of its lattice in that page
-        self._resolutions = list(dict.fromkeys(kind.layout.resolution for kind in cast.plan.kinds))
-        self._resolution_of = np.array([self._resolutions.index(kind.layout.resolution) for kind in cast.plan.kinds])
-        self._unplaced = np.bincount(self._resolution_of[cast.kind], minlength=len(self._resolutions))
+        self.page = np.full(population.count, -1, np.int16)  # of each body
+        self.start = np.full(population.count, -1, np.int32)  # of its lattice in that page
+        self._resolutions = list(dict.fromkeys(kind.layout.resolution for kind in population.plan.kinds))
+        self._resolution_of = np.array(
+            [self._resolutions.index(kind.layout.resolution) for kind in population.plan.kinds]
+        )
+        self._unplaced = np.bincount(self._resolution_of[population.kind], minlength=len(self._resolutions))
         self._no_page = Page(zeros((1,)), (4, 4, 4), 0)
 
     def allocate(self, bodies: Array) -> None:
         """Give each of these distinct bodies a lattice, unless it has one."""
         new = bodies[self.page.take(bodies) < 0]
         for number, resolution in enumerate(self._resolutions if len(new) else ()):
-            waiting = new[self._resolution_of[self._cast.kind[new]] == number] if len(self._resolutions) > 1 else new
+            waiting = (
+                new[self._resolution_of[self._population.kind[new]] == number] if len(self._resolutions) > 1 else new
+            )
             _require_memory(len(waiting), resolution)
             index = 0
             while len(waiting):

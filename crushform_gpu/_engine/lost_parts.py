@@ -65,7 +65,7 @@ class LostParts(Stateful):
         stage, definitions = self._stage, self._stage.definitions
         body, part = np.divmod(rows, stage.part_slots)
         stage.parts.write(rows, Part.state, PartState.HELD)
-        values = stage.lattices.gather(body, self.shape_offsets, stage.cast.kind[body] * stage.part_slots + part)
+        values = stage.lattices.gather(body, self.shape_offsets, stage.population.kind[body] * stage.part_slots + part)
         self.shapes.append({"row": rows, "step": np.full(len(rows), stage.step), "values": values})
         bounds = np.empty((len(rows), 6), np.float32)
         for page, places, starts in stage.lattices.by_page(body, undented=True):
@@ -189,7 +189,11 @@ class LostParts(Stateful):
         shapes = take(shapes, stable_order(shapes["row"]))
         body, part = np.divmod(shapes["row"], stage.part_slots)
         block = stage.of_kind(self.node_blocks, body, part)
-        owner = {"scene": stage.cast.scene[body], "vehicle": stage.cast.vehicle[body], "part": part.astype(np.int16)}
+        owner = {
+            "scene": stage.population.scene[body],
+            "vehicle": stage.population.vehicle[body],
+            "part": part.astype(np.int16),
+        }
         return owner | {"first_node": block[:, 0], "node_count": block[:, 1], "values": shapes["values"]}
 
 

@@ -60,7 +60,7 @@ class Motion:
         codes = codes.take(by_pair, axis=0)
         if not codes[:, ContactCode.is_listed].all():
             touched = np.unique(codes[codes[:, ContactCode.is_listed] == 0, :2])
-            self._neighbours.enlist(touched[touched < stage.cast.count])
+            self._neighbours.enlist(touched[touched < stage.population.count])
         solved = np.flatnonzero(codes[:, ContactCode.island] >= 0)
         if len(solved):
             solved = solved.take(stable_order(codes[solved, ContactCode.island]))
@@ -114,21 +114,21 @@ class Motion:
 
     def refuse_overlaps(self) -> None:
         """Vehicles that start inside each other, a wall or a trunk are refused by number."""
-        stage, cast = self._stage, self._stage.cast
+        stage, population = self._stage, self._stage.population
         self._neighbours.enlist(np.flatnonzero(stage.bodies.mode <= Mode.AWAKE))
         count = self.find_contacts(even_asleep=True)
         codes = self._codes.first(count)[self._contacts.first(count)[:, Contact.gap] < -_START_OVERLAP_M]
         if len(codes):
             first, second = codes[pair_keys(codes).argmin(), :2]
-            fixture = (second - cast.count) % max(1, stage.bodies.fixture_count)
+            fixture = (second - population.count) % max(1, stage.bodies.fixture_count)
             other = (
                 f"wall {fixture}" if fixture < stage.bodies.wall_count else f"tree {fixture - stage.bodies.wall_count}"
             )
-            who = f"vehicle {cast.vehicle[first]} and {other}"
-            if second < cast.count:
-                who = f"vehicles {cast.vehicle[first]} and {cast.vehicle[second]}"
+            who = f"vehicle {population.vehicle[first]} and {other}"
+            if second < population.count:
+                who = f"vehicles {population.vehicle[first]} and {population.vehicle[second]}"
             more = f" ({len(codes):,} pairs overlap in all)" if len(codes) > 1 else ""
-            raise InputError(f"{stage.plan.where}: {who} start overlapping in scene {cast.scene[first]}{more}")
+            raise InputError(f"{stage.plan.where}: {who} start overlapping in scene {population.scene[first]}{more}")
         self._trees.disarm_all()
 
 

@@ -53,13 +53,13 @@ class Neighbours:
 
     def __init__(self, stage: Stage) -> None:
         self._stage = stage
-        largest = int(stage.cast.sizes.max()) + stage.bodies.fixture_count
+        largest = int(stage.population.sizes.max()) + stage.bodies.fixture_count
         self.are_none = largest <= 1 or not stage.plan.scenario.fleet
-        self._is_small = largest <= SMALL_SCENE and not np.ptp(stage.cast.sizes)
+        self._is_small = largest <= SMALL_SCENE and not np.ptp(stage.population.sizes)
         self._moving_grid, self._parked_grid = Grid(), Grid()
         self.pairs, self._probes = Scratch(2, np.int32), Scratch(2, np.int32)
         self.pair_count = 0
-        self._is_listed = np.zeros(stage.cast.count, bool)
+        self._is_listed = np.zeros(stage.population.count, bool)
         self.listed = np.zeros(0, np.int32)  # awake and posed vehicles, and some that have stopped since
         self._on_device: Any = None
         self.are_stale = self._parked_are_stale = True
@@ -68,7 +68,7 @@ class Neighbours:
         """List the vehicles that move now, as at the start or after a restore."""
         bodies = self._stage.bodies
         if self._stage.step or len(self.listed):
-            bodies.codes.write(np.arange(self._stage.cast.count), BodyCode.is_listed, 0)
+            bodies.codes.write(np.arange(self._stage.population.count), BodyCode.is_listed, 0)
         self._is_listed[:], self.listed = False, np.zeros(0, np.int32)
         self.enlist(np.flatnonzero((bodies.mode == Mode.AWAKE) | (bodies.mode == Mode.POSED)))
         self.disturb_parked()
@@ -108,7 +108,9 @@ class Neighbours:
             return
         bodies, seconds = self._stage.bodies, self._stage.plan.step_seconds
         if self._parked_are_stale:
-            parked = np.r_[np.flatnonzero(~self._is_listed), self._stage.cast.count : bodies.count].astype(np.int32)
+            parked = np.r_[np.flatnonzero(~self._is_listed), self._stage.population.count : bodies.count].astype(
+                np.int32
+            )
             if len(parked):
                 draw_boxes(parked, bodies.rows.data, bodies.codes.data, seconds)
             if not self._is_small:
@@ -121,14 +123,14 @@ class Neighbours:
         self.pair_count = self._find(self.listed_on_device(), len(self.listed), self.pairs, 0, False)
 
     def _find(self, seekers: Any, count: int, found: Scratch, reach: int, is_probe: bool) -> int:
-        cast, bodies = self._stage.cast, self._stage.bodies
+        population, bodies = self._stage.population, self._stage.bodies
 
         def launch(pairs: Any) -> None:
             if self._is_small:
-                sizes = (cast.sizes[0], bodies.fixture_count, cast.count)
+                sizes = (population.sizes[0], bodies.fixture_count, population.count)
                 find_pairs_in_scene(seekers, bodies.codes.data, *sizes, reach, is_probe, pairs, found.counter)
             for grid, listed in ((self._moving_grid, 1), (self._parked_grid, 0)):
-                has_vehicles = listed or len(self.listed) < cast.count  # and a probe looks for nothing else
+                has_vehicles = listed or len(self.listed) < population.count  # and a probe looks for nothing else
                 if not grid.is_empty and (has_vehicles or not is_probe):
                     entries = grid.entries.table.data
                     find_pairs_in_grid(

@@ -16,8 +16,8 @@ def observe(stage: Stage, local_scene: Array, place_m: Array) -> tuple[Array, Ar
         heading = np.broadcast_to(headings(np.radians(observer.yaw_deg)), place_m.shape)
         is_there = np.ones(len(place_m), bool)
         if observer.vehicle is not None:
-            is_there = observer.vehicle < stage.cast.sizes[local_scene]
-            body = stage.cast.starts[local_scene] + observer.vehicle * is_there
+            is_there = observer.vehicle < stage.population.sizes[local_scene]
+            body = stage.population.starts[local_scene] + observer.vehicle * is_there
             is_there &= stage.bodies.mode[body] != Mode.ABSENT
             pose = stage.bodies.poses(body)
             position, heading = pose["position_m"] + turned(position, pose["heading"]), turned(heading, pose["heading"])

@@ -21,7 +21,7 @@ class Posing(Stateful):
 
     def __init__(self, stage: Stage) -> None:
         self._stage = stage
-        count = stage.cast.count if any(fleet.posed for fleet in stage.plan.scenario.fleet) else 0
+        count = stage.population.count if any(fleet.posed for fleet in stage.plan.scenario.fleet) else 0
         self.posed_at = np.full(count, -1, np.int64)  # the step of each one's newest pose
         self.swept_at = np.full(count, -1, np.int64)  # of the pose that its path starts from; -1: it has just appeared
         self.has_velocity = np.zeros(count, bool)  # one that appears without a velocity is not taken to be at rest
@@ -74,7 +74,7 @@ class Posing(Stateful):
             return
         bodies = self._stage.bodies
         scale = bodies.scale(body)
-        wanted = size_m * 50 / bodies.box_cm[self._stage.cast.kind[body], 1, :2]
+        wanted = size_m * 50 / bodies.box_cm[self._stage.population.kind[body], 1, :2]
         scale[:, :2] = np.where(np.isnan(size_m), scale[:, :2], wanted)
         bodies.shapes.write(body, Shape.scale, scale)
         bodies.rows.write(body, Body.half, bodies.build(body, scale))

@@ -10,10 +10,10 @@ from crushform_gpu._engine.bodies import unturned
 from crushform_gpu._engine.script import tamed
 from crushform_gpu._engine.stage import Stage
 from crushform_gpu._errors import InputError, unknown_name
-from crushform_gpu._inputs.cast import DRIVEN, POSED
 from crushform_gpu._inputs.checks import target_number
+from crushform_gpu._inputs.population import DRIVEN, POSED
 from crushform_gpu._inputs.scenario import MAX_DELTA_V
-from crushform_gpu._inputs.text import snake_case
+from crushform_gpu._text.text import snake_case
 from crushform_gpu.kernels.boxes import query_boxes
 
 _BODY_POINT, _WORLD_POINT, _DIRECTION = ("x_cm", "y_cm", "z_cm"), ("x_m", "y_m", "z_m"), ("dx", "dy", "dz")
@@ -96,7 +96,9 @@ def pane_rows(stage: Stage, given: Arguments) -> Columns:
 
 def _require_role(stage: Stage, bodies: Array, role: int, advice: str) -> None:
     if len(wrong := bodies[stage.bodies.role[bodies] != role]):
-        raise InputError(f"vehicle {stage.cast.vehicle[wrong[0]]} of scene {stage.cast.scene[wrong[0]]} {advice}")
+        raise InputError(
+            f"vehicle {stage.population.vehicle[wrong[0]]} of scene {stage.population.scene[wrong[0]]} {advice}"
+        )
 
 
 def drive_rows(stage: Stage, given: Arguments, named_vehicles: bool) -> Columns:
@@ -137,7 +139,7 @@ def damage_in_boxes(stage: Stage, given: Arguments) -> BoxDamage:
     body, found = rows["body"], np.zeros((len(rows["body"]), 5), np.float32)
     scale, deepest = stage.bodies.scale(body), np.full((len(body), 3), np.nan)
     for number, kind in enumerate(stage.plan.kinds):
-        own = np.flatnonzero(stage.cast.kind[body] == number)
+        own = np.flatnonzero(stage.population.kind[body] == number)
         ranges = kind.layout.index_box(rows["box"][own] / scale[own, None]).reshape(-1, 6)
         for page, places, starts in stage.lattices.by_page(body[own]):
             readings = np.empty((len(places), 5), np.float32)

@@ -14,8 +14,8 @@ from crushform_gpu._engine.simulation import Simulation
 from crushform_gpu._engine.state import marks
 from crushform_gpu._errors import InputError
 from crushform_gpu._files import require_disk
-from crushform_gpu._inputs.cast import Cast
 from crushform_gpu._inputs.plan import Plan
+from crushform_gpu._inputs.population import Population
 from crushform_gpu._runfile.datasets import FORMAT_VERSION, append, append_table, gathered, write_arrays
 from crushform_gpu._runfile.stored_plan import write_plan
 from crushform_gpu._runfile.writing import writing
@@ -55,7 +55,7 @@ def save_checkpoint(simulation: Simulation, path: Path) -> None:
     require_disk(path, _lattice_bytes(simulation))
     with writing(path) as file:
         file.attrs.update(format_version=FORMAT_VERSION, complete=False, time=simulation.stage.time)
-        file["final/scenes/scene"] = simulation.stage.cast.scenes
+        file["final/scenes/scene"] = simulation.stage.population.scenes
         _write_lattices(file["final"], simulation)
         write_arrays(file.create_group("state"), simulation.state())
 
@@ -69,7 +69,7 @@ def _lattice_bytes(simulation: Simulation) -> int:
 def counts_of(simulation: Simulation) -> dict[str, int]:
     """What the summary reports. The counts of a run's batches add up."""
     stage = simulation.stage
-    counts = {"scenes": len(stage.cast.scenes), "vehicles": stage.cast.count}
+    counts = {"scenes": len(stage.population.scenes), "vehicles": stage.population.count}
     counts["vehicles_dented"] = int(np.count_nonzero(stage.lattices.page >= 0))
     counts |= dict(zip(Event.words(), stage.events.counts.tolist(), strict=True))
     return counts | {name: int(count) for name, count in sorted(stage.tally.items())}
@@ -78,7 +78,7 @@ def counts_of(simulation: Simulation) -> dict[str, int]:
 def write_results(file: h5py.File, simulation: Simulation) -> None:
     """Everything but the plan and the state."""
     stage, snapshot = simulation.stage, simulation.snapshot
-    cast, words = stage.cast, stage.words
+    population, words = stage.population, stage.words
     file.attrs.update(
         format_version=FORMAT_VERSION, complete=False, backend=simulation.backend, seed=stage.plan.scenario.seed
     )
@@ -86,42 +86,42 @@ def write_results(file: h5py.File, simulation: Simulation) -> None:
     file["words"], file["counts"] = json.dumps(words), json.dumps(counts_of(simulation))
     append_table(file.create_group("events"), "events", stage.events.blocks(stage.time), words)
     append_table(file.create_group("hits"), "hits", simulation.hits.history.blocks(), words)
-    final, scenes = file.create_group("final"), np.arange(len(cast.scenes))
+    final, scenes = file.create_group("final"), np.arange(len(population.scenes))
     append_table(final.create_group("skipped"), "skipped", [simulation.skipped.rows()], words)
     for table in STATE_TABLES:  # the two that have a row for everything are mostly alike
         append_table(
             final.create_group(table), table, snapshot.blocks(table, scenes), words, table in ("vehicles", "trees")
         )
-    for name, values in scene_values(cast, scenes).items():
+    for name, values in scene_values(population, scenes).items():
         if name != "source":
             append(final.require_group("scenes"), name.replace("/", "_"), values, compress=True)
 
-    _write_names(cast, [file["hits"], final["vehicles"], final["damage"]])
+    _write_names(population, [file["hits"], final["vehicles"], final["damage"]])
 
     dented = np.flatnonzero(stage.lattices.page >= 0)
     _write_lattices(final, simulation)
     for first in range(0, len(dented), _BODIES_A_SLICE):
-        shapes = simulation.hinges.lost.kept_shapes(marks(cast.count, dented[first : first + _BODIES_A_SLICE]))
+        shapes = simulation.hinges.lost.kept_shapes(marks(population.count, dented[first : first + _BODIES_A_SLICE]))
         _append_block(final.require_group("part_shapes"), shapes)
     _write_frames(file.create_group("frames"), simulation)
     for name, ledger in simulation.journal.ledgers.items():
         for block in gathered(ledger.blocks):
-            owners = {"scene": cast.scene[block["body"]], "vehicle": cast.vehicle[block["body"]]}
+            owners = {"scene": population.scene[block["body"]], "vehicle": population.vehicle[block["body"]]}
             _append_block(
                 file.require_group(f"journal/{name}"), owners | {k: v for k, v in block.items() if k != "body"}
             )
 
 
-def _write_names(cast: Cast, tables: list[h5py.Group]) -> None:
+def _write_names(population: Population, tables: list[h5py.Group]) -> None:
     """A `name` column for readers of plain HDF5. Its width is the plan's, so that batches can be joined."""
-    plan = cast.plan
+    plan = population.plan
     longest = [f"{fleet.name or ''}.{plan.fleet_size}" for fleet in plan.scenario.fleet]
     longest += [name for log in plan.assets.traffic for name in log.vehicles["name"]]
     dtype = h5py.string_dtype("utf-8", max(len(name.encode()) for name in [" ", *longest]))
     for table in tables:
         for first in range(0, max(len(table["scene"]), 1), _NAMES_A_SLICE):
             rows = slice(first, first + _NAMES_A_SLICE)
-            codes, names = cast.names(cast.bodies(table["scene"][rows], table["vehicle"][rows]))
+            codes, names = population.names(population.bodies(table["scene"][rows], table["vehicle"][rows]))
             append(table, "name", np.array([name.encode() for name in names], dtype)[codes], compress=True)
 
 
@@ -146,7 +146,7 @@ def _append_block(group: h5py.Group, block: Columns) -> None:
 def _write_frames(group: h5py.Group, simulation: Simulation) -> None:
     frames, stage = simulation.frames, simulation.stage
     append(group, "time", frames.times, "s")
-    append(group, "scenes", stage.cast.scenes[frames.local_scenes])
+    append(group, "scenes", stage.population.scenes[frames.local_scenes])
     for path, ledger in frames.ledgers.items() if len(frames.times) else ():
         if path in STATE_TABLES:
             none = empty(path) | {"time": np.zeros(0)}
@@ -166,7 +166,7 @@ def restore(file: h5py.File, plan: Plan, backend: str) -> Simulation:
     simulation.restore(file["state"])
     stage = simulation.stage
     for group in file["final/lattice"].values():
-        bodies = stage.cast.bodies(group["scene"][()], group["vehicle"][()])
+        bodies = stage.population.bodies(group["scene"][()], group["vehicle"][()])
         count = max(1, _SLICE_BYTES // int(np.prod(group["displacement"].shape[1:])) // 4)
         for rows in (slice(first, first + count) for first in range(0, len(bodies), count)):
             lattices: Any = np.concatenate([group["displacement"][rows], group["scratch"][rows][..., None]], axis=-1)

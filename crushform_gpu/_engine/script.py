@@ -10,7 +10,7 @@ from crushform_gpu._engine.state import Stateful
 from crushform_gpu._inputs.checks import target_number
 from crushform_gpu._inputs.plan import labelled_numbers
 from crushform_gpu._inputs.scenario import MAX_DELTA_V, Hit, Repair, Wash
-from crushform_gpu._inputs.text import snake_case
+from crushform_gpu._text.text import snake_case
 
 _VECTORS = {
     "point": ("x_cm", "y_cm", "z_cm"),
@@ -36,7 +36,7 @@ def tamed(hits: Columns) -> Columns:
 
 
 class Script(Stateful):
-    """Each list is sorted by step. Its `scene` is an index into the cast's; there and in `vehicle`, -1 is every one."""
+    """Each list is sorted by step. Its `scene` is a local scene's index; there and in `vehicle`, -1 is every one."""
 
     STATE = ("origin", "origins")
 
@@ -54,7 +54,7 @@ class Script(Stateful):
         }
         self.lists = {name: rows for name, rows in self.lists.items() if row_count(rows)}
         self._last_step = max((int(rows["step"][-1]) for rows in self.lists.values()), default=-1)
-        self.origin = np.zeros(len(stage.cast.scenes), np.int64)  # the step at which each scene last began
+        self.origin = np.zeros(len(stage.population.scenes), np.int64)  # the step at which each scene last began
         self.origins = np.zeros(1, np.int64)  # those of them that still have inputs to come
 
     def _sorted(self, blocks: list[Columns]) -> Columns:
@@ -67,14 +67,14 @@ class Script(Stateful):
 
     def _entry(self, prefix: str, entry: Hit | Repair | Wash) -> tuple[Columns, dict[str, Array]]:
         """A row for each vehicle that an entry names, and each of its numbers as drawn for them."""
-        cast, plan = self._stage.cast, self._stage.plan
-        is_named = np.ones(cast.count, bool)
-        for named, own in ((entry.scene, cast.scene), (entry.vehicle, cast.vehicle)):
+        population, plan = self._stage.population, self._stage.plan
+        is_named = np.ones(population.count, bool)
+        for named, own in ((entry.scene, population.scene), (entry.vehicle, population.vehicle)):
             if named is not None:
                 is_named &= np.isin(own, named)
         bodies = np.flatnonzero(is_named)
         stated = {k: v for k, v in labelled_numbers(prefix, entry).items() if v is None or isinstance(v, float | dict)}
-        scene, key = cast.scene[bodies], cast.keys(bodies)
+        scene, key = population.scene[bodies], population.keys(bodies)
         numbers = {
             label.partition(".")[2]: plan.sweeps.number(label, value, scene, key)
             if isinstance(value, dict)
@@ -83,8 +83,8 @@ class Script(Stateful):
         }
         return {
             "time": numbers["time"].clip(0),
-            "scene": cast.local_scene[bodies],
-            "vehicle": cast.vehicle[bodies],
+            "scene": population.local_scene[bodies],
+            "vehicle": population.vehicle[bodies],
         }, numbers
 
     def _hit(self, number: int, hit: Hit) -> Columns:
@@ -104,22 +104,24 @@ class Script(Stateful):
         return tamed(rows | {name: np.broadcast_to(value, len(rows["time"])) for name, value in constants.items()})
 
     def _hit_log(self) -> Iterator[Columns]:
-        cast, log = self._stage.cast, self._stage.plan.assets.hit_log
+        population, log = self._stage.population, self._stage.plan.assets.hit_log
         if log is None:
             return
         rows = log.columns
-        if len(cast.scenes) < cast.plan.scene_count:
-            rows = take(rows, (rows["scene"] < 0) | np.isin(rows["scene"], cast.scenes))
-            rows["scene"] = np.where(rows["scene"] < 0, -1, np.searchsorted(cast.scenes, rows["scene"])).astype(
+        if len(population.scenes) < population.plan.scene_count:
+            rows = take(rows, (rows["scene"] < 0) | np.isin(rows["scene"], population.scenes))
+            rows["scene"] = np.where(rows["scene"] < 0, -1, np.searchsorted(population.scenes, rows["scene"])).astype(
                 np.int32
             )
         used = set(np.unique(rows["target"]).tolist())
-        targets = [target_number(cast.plan, name) if number in used else -1 for number, name in enumerate(log.targets)]
+        targets = [
+            target_number(population.plan, name) if number in used else -1 for number, name in enumerate(log.targets)
+        ]
         yield tamed(rows | {"target": np.array([*targets, -1], np.int16)[rows["target"]]})
 
     def _logged(self, which: str) -> Columns:
         logs, blocks = self._stage.plan.assets.traffic, []
-        for local, scene in enumerate(self._stage.cast.scenes.tolist() if logs else ()):
+        for local, scene in enumerate(self._stage.population.scenes.tolist() if logs else ()):
             log = logs[scene % len(logs)]
             rows = dict(getattr(log, which))
             if which == "poses":  # the distance driven is shared evenly among a vehicle's rows
@@ -157,19 +159,19 @@ class Script(Stateful):
                     yield name, due
 
     def _with_bodies(self, rows: Columns) -> Columns:
-        cast = self._stage.cast
+        population = self._stage.population
         if (rows["scene"] < 0).any():
-            counts = np.where(rows["scene"] < 0, len(cast.scenes), 1)
+            counts = np.where(rows["scene"] < 0, len(population.scenes), 1)
             rows = take(rows, np.repeat(np.arange(len(counts)), counts)) | {
                 "scene": ranges(rows["scene"].clip(0), counts)
             }
-            rows = take(rows, rows["vehicle"] < cast.sizes[rows["scene"]])
+            rows = take(rows, rows["vehicle"] < population.sizes[rows["scene"]])
         if (rows["vehicle"] < 0).any():
-            counts = np.where(rows["vehicle"] < 0, cast.sizes[rows["scene"]], 1)
+            counts = np.where(rows["vehicle"] < 0, population.sizes[rows["scene"]], 1)
             rows = take(rows, np.repeat(np.arange(len(counts)), counts)) | {
                 "vehicle": ranges(rows["vehicle"].clip(0), counts)
             }
-        return rows | {"body": (cast.starts[rows["scene"]] + rows["vehicle"].T).T.astype(np.int32)}
+        return rows | {"body": (population.starts[rows["scene"]] + rows["vehicle"].T).T.astype(np.int32)}
 
     def never_due(self) -> Iterator[Columns]:
         """The hits and crashes after the present step, for a run that ends here."""

@@ -8,7 +8,7 @@ import numpy as np
 from crushform_gpu._arrays import Array
 from crushform_gpu._engine.stage import Stage
 from crushform_gpu._inputs.kinds import Values
-from crushform_gpu._models.surface import PANE_GRID
+from crushform_gpu._sample_counts import PANE_GRID
 from crushform_gpu.kernels.flight import Ground
 from crushform_gpu.kernels.memory import upload
 from crushform_gpu.kernels.panes import Cell

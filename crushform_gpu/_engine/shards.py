@@ -52,11 +52,12 @@ class Shards(Stateful):
             return
         stage, queue = self._stage, self.waiting.drain()
         queue = take(
-            queue, np.lexsort((queue["pane"], queue["body"], queue["since"], stage.cast.local_scene[queue["body"]]))
+            queue,
+            np.lexsort((queue["pane"], queue["body"], queue["since"], stage.population.local_scene[queue["body"]])),
         )
         queue["count"], queue["tiles"] = self._counts(queue)
         queue = take(queue, queue["count"] > 0)
-        scene = stage.cast.local_scene[queue["body"]]
+        scene = stage.population.local_scene[queue["body"]]
         limit = stage.values.in_scenes("shards.shard_systems_per_frame", scene)
         must_wait = (limit > 0) & (rank_in_run(scene) >= limit)
         stage.tally["panes_kept_waiting"] += int((must_wait & (queue["since"] == stage.step)).sum())
@@ -87,7 +88,7 @@ class Shards(Stateful):
                 * stage.bodies.scale(body)[:, :2]
             )
             distance, _ = observe(
-                stage, stage.cast.local_scene[body], pose["position_m"] + turned(middle, pose["heading"])
+                stage, stage.population.local_scene[body], pose["position_m"] + turned(middle, pose["heading"])
             )
             is_far = distance * 100 > stage.values.at("shards.debris_max_spawn_distance_cm", body)
             is_far &= np.isfinite(distance) & (count > 0)  # a scene whose observers are all absent has none
@@ -105,14 +106,14 @@ class Shards(Stateful):
         new["count"] = (new["count"] - cut).astype(np.int32)
         body, count, old = new["body"], new["count"], np.zeros(0, int)
         if self.bursts:
-            is_throwing = marks(len(stage.cast.scenes), stage.cast.local_scene[body])
+            is_throwing = marks(len(stage.population.scenes), stage.population.local_scene[body])
             old = np.flatnonzero(
-                is_throwing[stage.cast.local_scene[self.bursts["body"]]] & (self.bursts["end"] > stage.step + 1)
+                is_throwing[stage.population.local_scene[self.bursts["body"]]] & (self.bursts["end"] > stage.step + 1)
             )
             body, count = np.r_[self.bursts["body"][old], body], np.r_[self.bursts["count"][old], count]
-        order = stable_order(stage.cast.local_scene[body])[::-1]  # each scene's newest first
+        order = stable_order(stage.population.local_scene[body])[::-1]  # each scene's newest first
         running = np.cumsum(count[order])
-        first = np.arange(len(order)) - rank_in_run(stage.cast.local_scene[body[order]])
+        first = np.arange(len(order)) - rank_in_run(stage.population.local_scene[body[order]])
         limit = stage.values.at("shards.max_live_shards", body[order])
         is_released = np.zeros(len(order), bool)
         is_released[order] = (limit > 0) & (running - (running - count[order])[first] > limit)
@@ -138,7 +139,7 @@ class Shards(Stateful):
             stage.values.at("shards.debris_min_impulse_per_kg", body) / 100,
             stage.plan.steps_in(stage.values.at("shards.debris_impact_cooldown_seconds", body)),
         ]).astype(np.float32, order="C")  # fmt: skip
-        key = mix(mix(mix(stage.cast.keys(body), SHARDS), pane), stage.repairs[body]).view(np.int32)
+        key = mix(mix(mix(stage.population.keys(body), SHARDS), pane), stage.repairs[body]).view(np.int32)
         first = np.cumsum(count) - count
         codes = np.column_stack([
             body, pane, key, stage.of_kind(shapes.tiles[1], body, pane), new["tiles"], first, count,
@@ -209,7 +210,7 @@ class Shards(Stateful):
         yield from super().state(prefix)
 
     def remove(self, bodies: Array) -> None:
-        is_chosen = marks(self._stage.cast.count, bodies)
+        is_chosen = marks(self._stage.population.count, bodies)
         self.waiting.drop(lambda block: is_chosen[block["body"]])
         if self.bursts:
             self.bursts["end"][is_chosen[self.bursts["body"]]] = 0
@@ -221,7 +222,7 @@ class Shards(Stateful):
             return
         stage = self._stage
         live = take(
-            self.bursts, marks(stage.cast.count, bodies)[self.bursts["body"]] & (self.bursts["end"] > stage.step)
+            self.bursts, marks(stage.population.count, bodies)[self.bursts["body"]] & (self.bursts["end"] > stage.step)
         )
         live = take(live, stable_order(live["body"] * stage.pane_slots + live["pane"]))
         edges = np.flatnonzero(np.diff(np.cumsum(live["count"]) // _BLOCK_SHARDS)) + 1
@@ -244,7 +245,7 @@ class Shards(Stateful):
         if (is_gone := poses[:, Pose.state] == GONE).any():
             flights, poses, burst = flights[~is_gone], poses[~is_gone], burst[~is_gone]
         codes = stage.of_kind(self._definitions.mesh_codes, body, pane)
-        columns = {"scene": stage.cast.scene[body][burst], "vehicle": stage.cast.vehicle[body][burst]}
+        columns = {"scene": stage.population.scene[body][burst], "vehicle": stage.population.vehicle[body][burst]}
         columns |= {
             "pane": stage.unit_code("panes", body, pane)[burst],
             "mesh": codes[burst, flights[:, Flight.mesh].astype(int)],

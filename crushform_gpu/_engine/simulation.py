@@ -266,11 +266,11 @@ class Simulation(Stateful):
     def reset(self, rows: Columns) -> None:
         """Rows of every body of some scenes."""
         stage, bodies = self.stage, rows["body"]
-        scenes = distinct(stage.cast.local_scene[bodies])
+        scenes = distinct(stage.population.local_scene[bodies])
         self.repair(rows, announce=False)
         stage.repairs[bodies] = 0
         stage.bodies.place_at_start(bodies)
-        is_reset = marks(stage.cast.count, bodies)
+        is_reset = marks(stage.population.count, bodies)
         self.hits.fresh_dents.drop(lambda block: is_reset[block["body"]])  # their boxes are new already
         self.crashes.forget(bodies)
         self.posing.forget(bodies)

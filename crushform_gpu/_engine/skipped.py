@@ -34,14 +34,14 @@ class Skipped(Stateful):
         log = Path(plan.assets.hit_log.source).name if plan.assets.hit_log else "hit log"
         stage.words["source"] = tuple(dict.fromkeys(("traffic", "[[hit]]", log)))
         stage.words["reason"] = REASONS
-        for scene in stage.cast.scenes.tolist() if plan.assets.traffic else ():
+        for scene in stage.population.scenes.tolist() if plan.assets.traffic else ():
             rows = plan.assets.traffic[scene % len(plan.assets.traffic)].skipped
             reasons = np.array([REASONS.index(reason) for reason in rows["reason"]], int)
             self._add(np.full(len(reasons), scene), -1, rows["time"], 0, rows["line"], reasons)
 
     def add(self, rows: Columns, reason: Any) -> None:
         """Rows of the script's hits or crashes. An entry's `line` is its number among the [[hit]] tables."""
-        scene = self._stage.cast.scenes[rows["scene"]]
+        scene = self._stage.population.scenes[rows["scene"]]
         if "line" in rows:
             is_entry = rows["line"] < 0
             source = np.where(is_entry, 1, len(self._stage.words["source"]) - 1)

@@ -31,8 +31,8 @@ class Snapshot:
         self._stage, self._hits, self._glass = stage, hits, glass
         self._hinges, self._shards, self._trees = hinges, shards, trees
         # Each lattice's max and zones, kept until it changes: a training loop asks for them at every step.
-        self._zones = np.zeros((stage.cast.count, 1 + len(SIDES), 2), np.float32)
-        self._zones_version = np.zeros(stage.cast.count, np.int32)
+        self._zones = np.zeros((stage.population.count, 1 + len(SIDES), 2), np.float32)
+        self._zones_version = np.zeros(stage.population.count, np.int32)
 
     def are_damaged(self, bodies: Array) -> Array:
         has_glass = self._glass.level.reshape(-1, self._stage.pane_slots)[bodies].any(axis=1)
@@ -44,7 +44,7 @@ class Snapshot:
         if table == "trees":
             yield self._trees.table(local_scenes)
             return
-        bodies = self._stage.cast.in_scenes(local_scenes)
+        bodies = self._stage.population.in_scenes(local_scenes)
         if table != "vehicles":
             bodies = bodies[self.are_damaged(bodies)]
         if table == "shards":
@@ -58,7 +58,7 @@ class Snapshot:
         """Rows of scene, vehicle, displacement and scratch, layout by layout, a bounded block at a time."""
         stage, kinds = self._stage, self._stage.plan.kinds
         for layout in dict.fromkeys(kind.layout for kind in kinds):
-            own = bodies[np.array([kind.layout is layout for kind in kinds])[stage.cast.kind[bodies]]]
+            own = bodies[np.array([kind.layout is layout for kind in kinds])[stage.population.kind[bodies]]]
             count = max(1, _LATTICE_BYTES_A_BLOCK // layout.nodes.size // 4)
             for block in (own[first : first + count] for first in range(0, len(own), count)):
                 displacement = stage.lattices.read(block, layout.resolution, range(3))
@@ -66,12 +66,12 @@ class Snapshot:
                 yield layout, self._owners(block) | {"displacement": displacement, "scratch": scratch}
 
     def _owners(self, bodies: Array) -> Columns:
-        return {"scene": self._stage.cast.scene[bodies], "vehicle": self._stage.cast.vehicle[bodies]}
+        return {"scene": self._stage.population.scene[bodies], "vehicle": self._stage.population.vehicle[bodies]}
 
     def _vehicles(self, bodies: Array) -> Columns:
         stage, pose = self._stage, self._stage.bodies.poses(bodies)
         models = np.array([stage.words["model"].index(kind.model.name) for kind in stage.plan.kinds])
-        columns = self._owners(bodies) | {"model": models[stage.cast.kind[bodies]]}
+        columns = self._owners(bodies) | {"model": models[stage.population.kind[bodies]]}
         columns |= spread("x_m y_m", pose["position_m"]) | spread("vx vy", pose["velocity"])
         columns |= {"yaw_deg": np.degrees(yaws(pose["heading"])), "yaw_rate_deg_s": np.degrees(pose["spin"])}
         columns |= {
@@ -83,7 +83,7 @@ class Snapshot:
 
     def _panes(self, bodies: Array) -> Columns:
         stage, glass = self._stage, self._glass
-        owner, pane, name = unit_rows(stage.cast, bodies, "panes", stage.words["unit"])
+        owner, pane, name = unit_rows(stage.population, bodies, "panes", stage.words["unit"])
         rows = bodies[owner] * stage.pane_slots + pane
         cracks = np.zeros(len(rows), np.int16)
         marked = np.flatnonzero(glass.level[rows])
@@ -112,7 +112,7 @@ class Snapshot:
 
     def _parts(self, bodies: Array) -> Columns:
         stage, hinges = self._stage, self._hinges
-        owner, part, name = unit_rows(stage.cast, bodies, "parts", stage.words["unit"])
+        owner, part, name = unit_rows(stage.population, bodies, "parts", stage.words["unit"])
         rows = bodies[owner] * stage.part_slots + part
         readings, swing = stage.read_boxes(bodies, stage.boxes.parts, 2 * stage.part_slots), stage.parts.read(rows)
         columns = {key: np.full(len(rows), column.blank, column.dtype) for key, column in TABLES["parts"].items()}
@@ -125,7 +125,7 @@ class Snapshot:
         columns |= spread("max_cm mean_cm", readings[owner, part]) | {
             "pin_cm": readings[owner, stage.part_slots + part, 0]
         }
-        for lost in hinges.lost.whereabouts(marks(stage.cast.count, bodies)):
+        for lost in hinges.lost.whereabouts(marks(stage.population.count, bodies)):
             found = (
                 {"phase": lost["phase"]}
                 | spread("x_m y_m z_m", lost["position_m"])

@@ -1,4 +1,4 @@
-"""What every system works on: the cast, its settings, the device's tables, and the clock."""
+"""What every system works on: the population, its settings, the device's tables, and the clock."""
 
 from collections import Counter
 from typing import Any
@@ -13,8 +13,8 @@ from crushform_gpu._engine.events import Events
 from crushform_gpu._engine.lattices import Lattices
 from crushform_gpu._engine.state import Stateful
 from crushform_gpu._engine.values import Values
-from crushform_gpu._inputs.cast import Cast
 from crushform_gpu._inputs.plan import Plan
+from crushform_gpu._inputs.population import Population
 from crushform_gpu._tables.words import plan_words
 from crushform_gpu.kernels.boxes import read_boxes
 from crushform_gpu.kernels.memory import Table
@@ -28,20 +28,22 @@ class Stage(Stateful):
 
     def __init__(self, plan: Plan, scenes: Array) -> None:
         self.plan = plan
-        self.cast = cast = Cast(plan, scenes)
+        self.population = population = Population(plan, scenes)
         self.words = plan_words(plan)
-        self.values = Values(cast)
+        self.values = Values(population)
         self.pane_slots, self.part_slots = self.values.pane_slots, self.values.part_slots
         self.definitions = Definitions(self.values)
         self.boxes = Boxes(self.values, self.definitions)
-        self.lattices = Lattices(cast)
-        self.bodies = Bodies(cast, self.values)
-        self.parts = Table(cast.count * self.part_slots, Part.WIDTH)
-        self.events = Events(cast)
+        self.lattices = Lattices(population)
+        self.bodies = Bodies(population, self.values)
+        self.parts = Table(population.count * self.part_slots, Part.WIDTH)
+        self.events = Events(population)
         self.step = 0
-        self.epoch = np.zeros(cast.count, np.int32)  # counts repairs and resets, which void a body's timers
-        self.repairs = np.zeros(cast.count, np.int32)  # since its scene began, so that a pane breaks anew each time
-        self.version = np.zeros(cast.count, np.int32)  # counts changes of its lattice
+        self.epoch = np.zeros(population.count, np.int32)  # counts repairs and resets, which void a body's timers
+        self.repairs = np.zeros(
+            population.count, np.int32
+        )  # since its scene began, so that a pane breaks anew each time
+        self.version = np.zeros(population.count, np.int32)  # counts changes of its lattice
         self.tally: Counter[str] = Counter()  # for the run's summary
         self._unit_codes = {
             units: self._codes_of(units, slots)
@@ -66,7 +68,7 @@ class Stage(Stateful):
 
     def of_kind(self, table: Array, bodies: Array, number: Array) -> Array:
         """table[each body's kind, number]."""
-        return table[0].take(number, axis=0) if len(table) == 1 else table[self.cast.kind.take(bodies), number]
+        return table[0].take(number, axis=0) if len(table) == 1 else table[self.population.kind.take(bodies), number]
 
     def tag(self, name: str, bodies: Array, units: Any = 0) -> Array:
         return self.values.at(name, bodies, units, lambda values: self.words["tag"].index(values[name]))

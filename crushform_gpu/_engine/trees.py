@@ -54,7 +54,7 @@ class Trees(Stateful):
         self._per_scene = max(1, stage.plan.tree_count)
         self._species, self._foot_m = stage.plan.trees
         self.radius_m = np.array([species.values["tree.radius_m"] for species in stage.plan.species])[self._species]
-        count = len(stage.cast.scenes) * stage.plan.tree_count
+        count = len(stage.population.scenes) * stage.plan.tree_count
         self.rows = Table(count, Trunk.WIDTH)
         self.armed = np.zeros(0, np.int32)
         self.epoch = np.zeros(count, np.int32)  # counts standings, which void a trunk's timers
@@ -128,10 +128,10 @@ class Trees(Stateful):
 
     def note_pushers(self, vehicles: Array, others: Array) -> None:
         if len(self.epoch):
-            scene, fixture = np.divmod(others - self._stage.cast.count, self._stage.bodies.fixture_count)
+            scene, fixture = np.divmod(others - self._stage.population.count, self._stage.bodies.fixture_count)
             tree = fixture - self._stage.bodies.wall_count
             is_tree = (scene >= 0) & (tree >= 0)
-            self.pusher[(scene * self._per_scene + tree)[is_tree]] = self._stage.cast.vehicle[vehicles[is_tree]]
+            self.pusher[(scene * self._per_scene + tree)[is_tree]] = self._stage.population.vehicle[vehicles[is_tree]]
 
     def lean(self) -> None:
         if not len(self.armed):
@@ -251,15 +251,15 @@ class Trees(Stateful):
 
     def _have_parts(self, scene: Array, foot_m: Array, spot_m: Array) -> Array:
         """Whether a lost part's middle lies on each spot."""
-        cast, is_taken = self._stage.cast, np.zeros(len(scene), bool)
-        for parts in self._lost.whereabouts(marks(cast.count, cast.in_scenes(np.unique(scene)))):
+        population, is_taken = self._stage.population, np.zeros(len(scene), bool)
+        for parts in self._lost.whereabouts(marks(population.count, population.in_scenes(np.unique(scene)))):
             parts = take(parts, (parts["phase"] >= Fate.FALLING) & (parts["phase"] < Fate.HIDDEN))
             if row_count(parts):
                 from scipy.spatial import KDTree
 
                 apart = 1e3  # [m] a third axis keeps scenes apart
                 places = np.column_stack(
-                    [parts["position_m"][:, :2], cast.local_scene[parts["row"] // self._stage.part_slots] * apart]
+                    [parts["position_m"][:, :2], population.local_scene[parts["row"] // self._stage.part_slots] * apart]
                 )
                 is_taken |= KDTree(places).query(np.column_stack([foot_m, scene * apart]))[0] <= spot_m
         return is_taken
@@ -277,7 +277,7 @@ class Trees(Stateful):
         state[(state == TreeState.DORMANT) & (risen < 1)] = TreeState.RESPAWNED
         x, y = rows[:, Trunk.lean : Trunk.lean + 2].T
         columns = {
-            "scene": stage.cast.scenes[scene],
+            "scene": stage.population.scenes[scene],
             "tree": tree,
             "species": self._names(tree),
             "state": state,

@@ -6,26 +6,28 @@ from typing import Any
 import numpy as np
 
 from crushform_gpu._arrays import Array
-from crushform_gpu._inputs.cast import Cast
-from crushform_gpu._inputs.draws import Draw
 from crushform_gpu._inputs.kinds import Values as Resolved
+from crushform_gpu._inputs.population import Population
+from crushform_gpu._settings.draws import Draw
 
 
 class Values:
-    def __init__(self, cast: Cast) -> None:
-        self.plan = plan = cast.plan
+    def __init__(self, population: Population) -> None:
+        self.plan = plan = population.plan
         first: Array = np.zeros(1, int)
-        variant: Array = np.zeros(len(cast.scenes), np.int32)
+        variant: Array = np.zeros(len(population.scenes), np.int32)
         if plan.setting_draws:
-            drawn = np.stack([plan.in_scenes(draw, cast.scenes) for draw in plan.setting_draws], axis=1)
+            drawn = np.stack([plan.in_scenes(draw, population.scenes) for draw in plan.setting_draws], axis=1)
             _, first, variant = np.unique(drawn, axis=0, return_index=True, return_inverse=True)
-        self._sample_scenes = cast.scenes[first]
+        self._sample_scenes = population.scenes[first]
         self.variant = variant.ravel().astype(np.int32)  # of each scene
         self.variant_count, self.kind_count = len(first), len(plan.kinds)
-        self.definition = self.variant[cast.local_scene] * np.int32(self.kind_count) + cast.kind  # of each body
+        self.definition = (
+            self.variant[population.local_scene] * np.int32(self.kind_count) + population.kind
+        )  # of each body
         self.pane_slots = max(1, *(len(kind.panes) for kind in plan.kinds))
         self.part_slots = max(1, *(len(kind.parts) for kind in plan.kinds))
-        self._kind = cast.kind
+        self._kind = population.kind
         self._tables: dict[str, Array] = {}
         self._lookups: dict[str, Callable[[Array, Any], Array]] = {}
 

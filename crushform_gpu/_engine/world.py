@@ -17,9 +17,9 @@ from crushform_gpu._engine.simulation import Simulation
 from crushform_gpu._errors import CrushformError, InputError, unknown_name
 from crushform_gpu._files import check_output
 from crushform_gpu._inputs.budget import require_memory
-from crushform_gpu._inputs.cast import Cast
 from crushform_gpu._inputs.checks import checked_plan
 from crushform_gpu._inputs.plan import Plan
+from crushform_gpu._inputs.population import Population
 from crushform_gpu._inputs.scenario import Scenario
 from crushform_gpu._runfile.run import open_file
 from crushform_gpu._runfile.stored_plan import read_assets, read_scenario
@@ -173,7 +173,9 @@ class World(Reader):
 
     def _arguments(self, keywords: dict[str, Any], *required: str) -> Arguments:
         """From a method's `locals()`, taken before it has any of its own."""
-        return Arguments(self._cast, {name: value for name, value in keywords.items() if name != "self"}, required)
+        return Arguments(
+            self._population, {name: value for name, value in keywords.items() if name != "self"}, required
+        )
 
     def _hit(self, given: Arguments) -> Array:
         return given.shaped(self._simulation.submit("apply_hits", requests.hit_rows(self._simulation.stage, given)))
@@ -248,7 +250,7 @@ class World(Reader):
 
     def reset(self, *, scene: Numbers = None) -> None:
         """Start these scenes afresh, their scripted inputs too. The clock, the history and the other scenes go on."""
-        hits, bodies = self._simulation.hits, self._cast.in_scenes(self._local_scenes(scene))
+        hits, bodies = self._simulation.hits, self._population.in_scenes(self._local_scenes(scene))
         self._simulation.submit("reset", {"body": bodies})
         hits.felt.drop(lambda block: np.isin(block["body"], bodies))
         if felt := hits.history.last_felt:
@@ -262,10 +264,10 @@ class World(Reader):
         """(scenes, vehicles): a numeric column of `damage`; or `step_delta_v`, summed over the last call of `step`."""
         if name != "step_delta_v":
             return self._array(name, None)
-        cast = self._cast
-        summed = np.zeros((len(cast.scenes), cast.sizes.max()), np.float32)
+        population = self._population
+        summed = np.zeros((len(population.scenes), population.sizes.max()), np.float32)
         if felt := self._simulation.hits.history.last_felt:
-            np.add.at(summed, (cast.local_scene[felt["body"]], cast.vehicle[felt["body"]]), felt["delta_v"])
+            np.add.at(summed, (population.local_scene[felt["body"]], population.vehicle[felt["body"]]), felt["delta_v"])
         return summed
 
     def displacement(self, *, scene: int = 0, vehicle: int = 0) -> Array:
@@ -282,8 +284,8 @@ class World(Reader):
         saving.save(self._simulation, Path(path), with_state=True)
 
     @property
-    def _cast(self) -> Cast:
-        return self._simulation.stage.cast
+    def _population(self) -> Population:
+        return self._simulation.stage.population
 
     @property
     def _words(self) -> Mapping[str, tuple[str, ...]]:
@@ -294,7 +296,7 @@ class World(Reader):
     ) -> Columns:
         simulation = self._simulation
         if table not in HISTORY_TABLES:
-            local = np.arange(len(self._cast.scenes)) if scenes is None else self._cast.local(scenes)
+            local = np.arange(len(self._population.scenes)) if scenes is None else self._population.local(scenes)
             blocks = simulation.snapshot.blocks(table, local, only)
             return concatenate([{name: block[name] for name in only or block} for block in blocks])
         if table == "events":
@@ -305,7 +307,7 @@ class World(Reader):
 
     def _lattice(self, body: int, time: float | None) -> Array:
         stage = self._simulation.stage
-        return stage.lattices.read(np.array([body]), stage.plan.kinds[stage.cast.kind[body]].layout.resolution)[0]
+        return stage.lattices.read(np.array([body]), stage.plan.kinds[stage.population.kind[body]].layout.resolution)[0]
 
 
 def load_world(path: str | os.PathLike[str], backend: str = "auto") -> World:

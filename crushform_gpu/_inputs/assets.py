@@ -23,7 +23,7 @@ class Assets:
 
     def model(self, reference: str) -> Model:
         if reference not in self.models:
-            from crushform_gpu._models.model_file import load_model
+            from crushform_gpu._inputs.model_file import load_model
 
             self.models[reference] = load_model(reference)
         return self.models[reference]

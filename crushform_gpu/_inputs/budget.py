@@ -10,8 +10,8 @@ import psutil
 
 from crushform_gpu._arrays import Array
 from crushform_gpu._errors import InputError
-from crushform_gpu._inputs.draws import Draw
 from crushform_gpu._inputs.plan import Plan
+from crushform_gpu._settings.draws import Draw
 
 MOST_FRAMES = 100_000
 
@@ -52,12 +52,12 @@ def undented_scene_bytes(plan: Plan) -> int:
     vehicle = _PER_VEHICLE + _PER_PANE * panes + _PER_PART * parts + _PER_HIT * len(plan.scenario.hit)
     fixtures = _PER_FIXTURE * (plan.tree_count + len(plan.scenario.wall))
     variant = _PER_VARIANT_UNIT * (panes + parts) * len(plan.kinds) * any(d.form != "sweep" for d in plan.setting_draws)
-    return int(plan.cast_sizes.max()) * vehicle + fixtures + variant
+    return int(plan.scene_sizes.max()) * vehicle + fixtures + variant
 
 
 def scripted_dents(plan: Plan) -> int:
     """The most vehicles of one scene that the scenario's own hits name."""
-    size, log = int(plan.cast_sizes.max()), plan.assets.hit_log
+    size, log = int(plan.scene_sizes.max()), plan.assets.hit_log
     named = [hit.vehicle for hit in plan.scenario.hit]
     logged = np.zeros(0, int) if log is None else log.columns["vehicle"]
     if None in named or (logged < 0).any():
@@ -72,14 +72,14 @@ def require_memory(plan: Plan, scene_count: int) -> None:
         what = f"{scene_count:,} scenes" if scene_count > 1 else "a scene"
         advice = "`crushform run` takes them in batches" if scene_count > 1 else "split it into smaller scenes"
         raise InputError(
-            f"{plan.where}: {what} of {plan.cast_sizes.max():,} vehicles would need {needed / 2**30:.1f} GiB "
+            f"{plan.where}: {what} of {plan.scene_sizes.max():,} vehicles would need {needed / 2**30:.1f} GiB "
             f"of memory, and {free / 2**30:.1f} GiB is free; {advice}"
         )
 
 
 def most_scenes_indexed(plan: Plan) -> int:
     """How many scenes keep every device table under 2^31 numbers. Lattices are in pages, and so do not count."""
-    bodies = int(plan.cast_sizes.max()) + plan.tree_count + len(plan.scenario.wall)
+    bodies = int(plan.scene_sizes.max()) + plan.tree_count + len(plan.scenario.wall)
     width = max(_SCALARS_PER_BODY, _SCALARS_PER_UNIT * max(_most_units(plan)))
     return max(1, ((1 << 31) - 1) // (max(bodies, len(plan.kinds)) * width))
 
@@ -90,7 +90,7 @@ def frame_count(plan: Plan, steps: int) -> int:
 
 
 def _sizes(plan: Plan) -> Array:
-    return np.resize(plan.cast_sizes, plan.scene_count)
+    return np.resize(plan.scene_sizes, plan.scene_count)
 
 
 def least_frame_bytes(plan: Plan, steps: int) -> int:
@@ -109,7 +109,7 @@ def require_frames(plan: Plan, steps: int, scene_count: int = 1) -> None:
         raise InputError(
             f"{plan.where}: record.interval gives {frames:,} frames, and the limit is {MOST_FRAMES:,}; {advice}"
         )
-    needed = frames * scene_count * (int(plan.cast_sizes.max()) * _FRAME_VEHICLE + plan.tree_count * _FRAME_TREE)
+    needed = frames * scene_count * (int(plan.scene_sizes.max()) * _FRAME_VEHICLE + plan.tree_count * _FRAME_TREE)
     if needed and needed > (free := free_host_bytes()):
         raise InputError(
             f"{plan.where}: {frames:,} frames would need {needed / 2**30:.1f} GiB of memory, "
@@ -134,7 +134,7 @@ def _scripted_hits(plan: Plan, sizes: Array) -> Array:
 def _crash_hits(plan: Plan, sizes: Array) -> Array:
     logged = np.resize([2 * len(log.crashes["time"]) for log in plan.assets.traffic] or 0, plan.scene_count)
     scenario = plan.scenario
-    has_obstacles = plan.cast_sizes.max() > 1 or scenario.wall or scenario.tree
+    has_obstacles = plan.scene_sizes.max() > 1 or scenario.wall or scenario.tree
     can_crash = has_obstacles and any(fleet.speed or fleet.throttle for fleet in scenario.fleet)
     return logged + sizes * _CRASHES_PER_VEHICLE * bool(can_crash)
 

@@ -9,13 +9,13 @@ import numpy as np
 
 from crushform_gpu._arrays import Array
 from crushform_gpu._errors import InputError, unknown_name
-from crushform_gpu._inputs.draws import Draw
 from crushform_gpu._inputs.kinds import SHARD_SLOTS, Kind, Values
 from crushform_gpu._inputs.plan import Plan
 from crushform_gpu._inputs.scenario import MAX_DELTA_V, MAX_SECONDS, Scenario, anchored
-from crushform_gpu._inputs.text import name_key
+from crushform_gpu._settings.draws import Draw
 from crushform_gpu._settings.layers import matches
 from crushform_gpu._settings.registry import SETTINGS, SHARD_MOTION
+from crushform_gpu._text.text import name_key
 
 GRAVITY = 9.81  # [m/s^2]
 _log = logging.getLogger("crushform_gpu")
@@ -149,7 +149,7 @@ def _check_species(plan: Plan, values: Values, where: str) -> None:
 
 def _check_numbers(plan: Plan) -> None:
     scenario = plan.scenario
-    limits = {"scene": plan.scene_count, "vehicle": int(plan.cast_sizes.max())}
+    limits = {"scene": plan.scene_count, "vehicle": int(plan.scene_sizes.max())}
     named = [("record.scenes", "scene", scenario.record.scenes)]
     named += [
         (f"observer[{n}]", "vehicle", [o.vehicle]) for n, o in enumerate(scenario.observer) if o.vehicle is not None
@@ -177,7 +177,7 @@ def _check_hit_log(plan: Plan) -> None:
     for number, name in enumerate(log.targets):
         if (lines := rows["line"][rows["target"] == number]).size:
             target_number(plan, name, f"{log.source}, line {lines[0]}")
-    sizes = np.where(rows["scene"] < 0, plan.cast_sizes.max(), plan.cast_sizes[rows["scene"] % len(plan.cast_sizes)])
+    sizes = np.where(rows["scene"] < 0, plan.scene_sizes.max(), plan.scene_sizes[rows["scene"] % len(plan.scene_sizes)])
     for what, count in (("scene", np.broadcast_to(plan.scene_count, len(sizes))), ("vehicle", sizes)):
         if (bad := np.flatnonzero(rows[what] >= count)).size:
             row = bad[0]

@@ -10,8 +10,8 @@ import numpy as np
 
 from crushform_gpu._arrays import Array, Columns
 from crushform_gpu._errors import InputError, unknown_name
-from crushform_gpu._inputs.csv_table import CsvTable, Rows, Words, open_table
-from crushform_gpu._inputs.text import snake_case
+from crushform_gpu._text.csv_table import CsvTable, Rows, TextColumn, open_table
+from crushform_gpu._text.text import snake_case
 
 _POINT = ("x_cm", "y_cm", "z_cm")
 _DIRECTION = ("dx", "dy", "dz")
@@ -157,7 +157,7 @@ def _kinds(rows: Rows, kinds: dict[str, int]) -> Columns:
 
 def _numbered(rows: Rows, name: str, used: Array, numbering: dict[str, int], spell: Callable[[str], str]) -> Array:
     """Each used row's place in `numbering`, which grows; -1 where blank or not used."""
-    words: Words = rows.words[name]
+    words: TextColumn = rows.words[name]
     lookup = np.full(len(words.values), -1, np.int32)
     for code in np.flatnonzero(np.bincount(words.codes[used], minlength=len(lookup))):
         if word := spell(words.values[code]):

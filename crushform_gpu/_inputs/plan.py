@@ -13,13 +13,13 @@ from crushform_gpu._arrays import Array
 from crushform_gpu._errors import InputError
 from crushform_gpu._hashing import scene_key
 from crushform_gpu._inputs.assets import Assets
-from crushform_gpu._inputs.draws import Draw, Sweeps
 from crushform_gpu._inputs.kinds import Kind, Species, resolve_kind, resolve_species
 from crushform_gpu._inputs.scenario import MAX_VEHICLES, Fleet, Scenario, Tree
-from crushform_gpu._inputs.schema import Schema
 from crushform_gpu._models.model import SIDES
+from crushform_gpu._settings.draws import Draw, Sweeps
 from crushform_gpu._settings.layers import VEHICLE_GROUPS, read_layer
 from crushform_gpu._settings.registry import defaults
+from crushform_gpu._text.schema import Schema
 
 _TAIL_SECONDS = 2.0  # how long a run with no duration goes on after its last input
 
@@ -70,9 +70,9 @@ class Plan:
         self.scene_count = self.sweeps.scene_count
         self.fleet_size = sum(fleet.count for fleet in scenario.fleet)  # they come first in a scene, then a log's
         # Vehicles in each log's scene, or in every scene.
-        self.cast_sizes = self.fleet_size + np.array([len(log.vehicles["name"]) for log in self.assets.traffic] or [0])
+        self.scene_sizes = self.fleet_size + np.array([len(log.vehicles["name"]) for log in self.assets.traffic] or [0])
         self.tree_count = sum(tree.count for tree in scenario.tree)
-        vehicle_count = self.scene_count // len(self.cast_sizes) * max(1, int(self.cast_sizes.sum()))
+        vehicle_count = self.scene_count // len(self.scene_sizes) * max(1, int(self.scene_sizes.sum()))
         for count, what in ((vehicle_count, "vehicles"), (self.scene_count * self.tree_count, "trees")):
             if count > MAX_VEHICLES:
                 raise InputError(

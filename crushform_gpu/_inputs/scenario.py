@@ -1,4 +1,4 @@
-"""A scenario: the cast, its settings and what happens to it. The file's tables and the Python classes are the same."""
+"""A scenario: its vehicles, their settings and what happens. The file's tables and the Python classes are the same."""
 
 import os
 from pathlib import Path
@@ -7,10 +7,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
 from crushform_gpu._errors import InputError
-from crushform_gpu._inputs.draws import Varying, varying
-from crushform_gpu._inputs.schema import Schema, refusal
-from crushform_gpu._inputs.text import read_toml, snake_case
+from crushform_gpu._settings.draws import Varying, varying
 from crushform_gpu._settings.layers import absolute, is_path, map_mesh_references, path_from, shipped_path
+from crushform_gpu._text.schema import Schema, refusal
+from crushform_gpu._text.text import read_toml, snake_case
 from crushform_gpu._traffic.spec import Traffic
 
 MAX_VEHICLES = 1 << 24  # in one run, and also the most scenes and the most trees

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from crushform_gpu._arrays import Array
+from crushform_gpu._inputs.model_file import load_model
 from crushform_gpu._inputs.scenario import Fleet, Scenario, Wall
-from crushform_gpu._models.model_file import load_model
 
 _GAP_M = 0.01  # so short a run-up loses no speed
 _STEPS = 20  # past the longest crash

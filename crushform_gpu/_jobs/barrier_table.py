@@ -10,7 +10,7 @@ import numpy as np
 
 from crushform_gpu._arrays import Array
 from crushform_gpu._errors import InputError
-from crushform_gpu._inputs.csv_table import CsvTable, open_table, read_columns
+from crushform_gpu._text.csv_table import CsvTable, open_table, read_columns
 
 LEAST_TESTS = 3
 FASTEST_TEST = 60.0  # [m/s]

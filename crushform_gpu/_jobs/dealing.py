@@ -56,7 +56,7 @@ def deal(plan: Plan, room: Room, most_scenes: int | None, taken: list[range]) ->
 def start_differs_by_scene(plan: Plan) -> bool:
     """Whether vehicles may start overlapping in one scene and not in another."""
     scenario = plan.scenario
-    if int(plan.cast_sizes.max()) + len(scenario.wall) + plan.tree_count < 2:
+    if int(plan.scene_sizes.max()) + len(scenario.wall) + plan.tree_count < 2:
         return False
     return any(
         len(fleet.model) > 1 or any(isinstance(v, dict) for v in (*fleet.position_m, fleet.yaw_deg, *fleet.scale))

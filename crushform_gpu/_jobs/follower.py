@@ -32,7 +32,7 @@ class _LateSnapshot(Snapshot):
         if not gone:
             return parts
         body, part = np.divmod(gone["row"].astype(np.int64), stage.part_slots)
-        shown = stage.cast.bodies(parts["scene"], parts["vehicle"]).astype(np.int64)
+        shown = stage.population.bodies(parts["scene"], parts["vehicle"]).astype(np.int64)
         is_gone = np.isin(shown << 16 | parts["part"], body << 16 | stage.unit_code("parts", body, part))
         return parts | {"phase": np.where(is_gone, Fate.HIDDEN, parts["phase"]).astype(parts["phase"].dtype)}
 
@@ -60,7 +60,7 @@ class Follower:
                 self._told = self._levels()
             advance(step)
 
-        for step, operation, rows in calls_in_order(journal, simulation.stage.cast):
+        for step, operation, rows in calls_in_order(journal, simulation.stage.population):
             reach(step)
             simulation.submit(operation, rows)
         reach(last_step)
@@ -68,7 +68,7 @@ class Follower:
     def _levels(self) -> Columns:
         """An event for each damaged pane. It has no tag, since it is no occasion for a sound."""
         stage = self.simulation.stage
-        panes = concatenate(list(self.simulation.snapshot.blocks("panes", np.arange(len(stage.cast.scenes)))))
+        panes = concatenate(list(self.simulation.snapshot.blocks("panes", np.arange(len(stage.population.scenes)))))
         panes = take(panes, panes["level"] != Level.INTACT)
         count = len(panes["scene"])
         told = {name: np.zeros(count, column.dtype) for name, column in empty("events").items()}

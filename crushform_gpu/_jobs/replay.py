@@ -17,8 +17,8 @@ from crushform_gpu._arrays import Array, Columns, row_count, take
 from crushform_gpu._errors import CrushformError, InputError
 from crushform_gpu._files import check_output, claimed, require_disk
 from crushform_gpu._inputs.budget import least_frame_bytes, require_frames, require_memory
-from crushform_gpu._inputs.cast import Cast
 from crushform_gpu._inputs.plan import Plan
+from crushform_gpu._inputs.population import Population
 from crushform_gpu._inputs.scenario import Record
 from crushform_gpu._runfile.datasets import rows_of_scenes
 from crushform_gpu._runfile.run import open_file
@@ -89,7 +89,7 @@ def _require_replayable(source: Path, judge: Plan, facts: dict[str, Any]) -> Non
 
 
 def _chosen_scenes(file: h5py.File, judge: Plan, scene: ArrayLike) -> Array:
-    held = Cast(judge, file["final/scenes/scene"][()])
+    held = Population(judge, file["final/scenes/scene"][()])
     if not np.size(scene):
         raise InputError("name at least one scene to replay")
     return held.scenes[np.unique(held.local(scene))]

@@ -10,11 +10,7 @@ from crushform_gpu._models.model import SIDES, Model
 from crushform_gpu._models.outer_skin import Spots, Triangles, look_from_outside
 from crushform_gpu._models.panels import Panel, sheet_moments
 from crushform_gpu._models.raster import MISS, Section, recess
-
-TARGET_TRIANGLES = 1024
-SKIN_SAMPLES = 96
-PROFILE_SAMPLES = 36
-PANE_GRID = 32
+from crushform_gpu._sample_counts import PANE_GRID, PROFILE_SAMPLES, SKIN_SAMPLES, TARGET_TRIANGLES
 
 SIDE_NORMALS = np.array([(1, 0, 0), (-1, 0, 0), (0, 1, 0), (0, -1, 0), (0, 0, 1)], float)
 DOOR_HEIGHT_SHARES = (0.4, 0.33, 0.26, 0.2)  # of the body's height: a side's middle is at the first that is not glass

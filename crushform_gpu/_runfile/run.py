@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike
 
 from crushform_gpu._arrays import Array, Columns
 from crushform_gpu._errors import CrushformError, InputError
-from crushform_gpu._inputs.cast import Cast
 from crushform_gpu._inputs.plan import Plan
+from crushform_gpu._inputs.population import Population
 from crushform_gpu._inputs.scenario import Scenario
 from crushform_gpu._runfile.datasets import FORMAT_VERSION
 from crushform_gpu._runfile.stored_plan import read_assets, read_scenario
@@ -126,8 +126,8 @@ class Run(Reader):
         return Plan(self.scenario, read_assets(self._file, with_hit_log=False))
 
     @cached_property
-    def _cast(self) -> Cast:
-        return Cast(self._plan, self._file["final/scenes/scene"][()])
+    def _population(self) -> Population:
+        return Population(self._plan, self._file["final/scenes/scene"][()])
 
     @cached_property
     def _words(self) -> Mapping[str, tuple[str, ...]]:
@@ -168,7 +168,7 @@ class Run(Reader):
             rows = slice(
                 0, None if time is None else int(np.searchsorted(group["time"][()], self._stamp(time), "right"))
             )
-        elif (frame := self._frame(time, self._cast.scenes if scenes is None else scenes)) is None:
+        elif (frame := self._frame(time, self._population.scenes if scenes is None else scenes)) is None:
             group, rows = self._file[f"final/{table}"], slice(0, None)
         else:
             group = self._file[f"frames/{table}"]
@@ -196,7 +196,7 @@ class Run(Reader):
 
     def _latest_rows(self, path: str, body: int, time: float | None) -> tuple[h5py.Group | None, Array]:
         """The group at this path under /final or /frames, and a body's rows in it up to the time, oldest first."""
-        scene, vehicle = self._cast.scene[body], self._cast.vehicle[body]
+        scene, vehicle = self._population.scene[body], self._population.vehicle[body]
         frame = self._frame(time, np.array([scene]))
         group = self._file.get(f"final/{path}" if frame is None else f"frames/{path}")
         if not group or "scene" not in group:
@@ -207,7 +207,7 @@ class Run(Reader):
         )
 
     def _lattice(self, body: int, time: float | None) -> Array:
-        layout = self._plan.kinds[self._cast.kind[body]].layout
+        layout = self._plan.kinds[self._population.kind[body]].layout
         group, rows = self._latest_rows(f"lattice/{layout.name}", body, time)
         if group is None or not len(rows):
             return np.zeros((*layout.resolution, 4), np.float32)
@@ -215,7 +215,7 @@ class Run(Reader):
 
     def _part_lattices(self, body: int, time: float | None) -> dict[int, Array]:
         """By part number, the lattice (nx, ny, nz, 4) that each part last came off with, filled in its own cells."""
-        layout, lattices = self._plan.kinds[self._cast.kind[body]].layout, {}
+        layout, lattices = self._plan.kinds[self._population.kind[body]].layout, {}
         group, rows = self._latest_rows("part_shapes", body, time)
         for row in rows if group is not None else ():
             assert group is not None

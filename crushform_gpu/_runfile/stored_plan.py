@@ -12,12 +12,12 @@ import numpy as np
 
 from crushform_gpu._arrays import Array
 from crushform_gpu._inputs.assets import Assets
-from crushform_gpu._inputs.draws import Draw
 from crushform_gpu._inputs.plan import Plan
 from crushform_gpu._inputs.scenario import Scenario
 from crushform_gpu._models.model import Model
 from crushform_gpu._models.storage import read_model, write_model
 from crushform_gpu._runfile.datasets import read_arrays, write_arrays
+from crushform_gpu._settings.draws import Draw
 from crushform_gpu._traffic.scene import TrafficScene
 
 _TRAFFIC_TABLES = ("vehicles", "crashes", "poses", "skipped")

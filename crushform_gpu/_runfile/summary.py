@@ -28,7 +28,7 @@ def counted(count: int, phrase: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}{space}{rest}"
 
 
-def cast_line(counts: dict[str, int]) -> str:
+def population_line(counts: dict[str, int]) -> str:
     return f"{counted(counts['vehicles'], 'vehicle')} in {counted(counts['scenes'], 'scene')}"
 
 
@@ -47,7 +47,7 @@ def summary(path: Path, seconds: float) -> str:
     rate = counts["vehicles"] * facts["time"] / seconds
     return "\n".join(
         [
-            f"{cast_line(counts)}, on {facts['backend']} ({facts['device']})",
+            f"{population_line(counts)}, on {facts['backend']} ({facts['device']})",
             *count_lines(counts),
             f"{facts['time']:g} s simulated in {seconds:.1f} s: {rate:,.0f} vehicle-seconds a second",
             f"wrote {path} ({path.stat().st_size / 1e6:,.1f} MB)",

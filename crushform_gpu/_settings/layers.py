@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from crushform_gpu._errors import InputError, unknown_name
-from crushform_gpu._inputs.draws import Draw, check_varying, is_draw
-from crushform_gpu._inputs.text import read_toml, snake_case
+from crushform_gpu._settings.draws import Draw, check_varying, is_draw
 from crushform_gpu._settings.registry import GROUPS, SETTINGS, find_setting
 from crushform_gpu._settings.setting import Setting
+from crushform_gpu._text.text import read_toml, snake_case
 
 UNIT_GROUPS = ("glass", "hinge")
 VEHICLE_GROUPS = ("profile", "vehicle", *UNIT_GROUPS)

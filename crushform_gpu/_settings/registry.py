@@ -3,9 +3,9 @@
 from typing import Any
 
 from crushform_gpu._errors import unknown_name
-from crushform_gpu._inputs.text import snake_case
 from crushform_gpu._settings import shapes
 from crushform_gpu._settings.setting import Setting as S
+from crushform_gpu._text.text import snake_case
 
 _BOX = "[[x, y, z], [x, y, z]], least corner first"
 _NAMES = "a list of names"

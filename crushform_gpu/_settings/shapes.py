@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from crushform_gpu._inputs.text import snake_case
+from crushform_gpu._text.text import snake_case
 
 MAX_NODES = 1 << 18
 

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from crushform_gpu._arrays import Array, Columns, ranges, row_count
 from crushform_gpu._errors import InputError, unknown_name
-from crushform_gpu._inputs.cast import Cast
 from crushform_gpu._inputs.plan import labelled_numbers
+from crushform_gpu._inputs.population import Population
 from crushform_gpu._tables.columns import NAMED_TABLES, SPARSE_TABLES, TABLE_NAMES, TABLES
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ ARRAY_NAMES = tuple(name for name, column in TABLES["damage"].items() if not col
 class Reader(ABC):
     @property
     @abstractmethod
-    def _cast(self) -> Cast: ...
+    def _population(self) -> Population: ...
 
     @property
     @abstractmethod
@@ -53,25 +53,29 @@ class Reader(ABC):
     @property
     def scenes(self) -> Array:
         """The scene numbers, in the order of an array's first axis."""
-        return self._cast.scenes.copy()
+        return self._population.scenes.copy()
 
     def _local_scenes(self, scene: ArrayLike | None) -> Array:
-        cast = self._cast
-        return np.arange(len(cast.scenes)) if scene is None else np.unique(cast.local(as_array("scene", scene)))
+        population = self._population
+        return (
+            np.arange(len(population.scenes))
+            if scene is None
+            else np.unique(population.local(as_array("scene", scene)))
+        )
 
     def _table(self, name: str, time: float | None, scene: ArrayLike | None) -> "pd.DataFrame":
         if name not in TABLE_NAMES:
             raise unknown_name("table", name, TABLE_NAMES)
-        cast = self._cast
+        population = self._population
         local = self._local_scenes(scene)
         if name == "scenes":
-            return data_frame(scene_values(cast, local))
-        columns = self._stored(name, time, None if scene is None else cast.scenes[local])
+            return data_frame(scene_values(population, local))
+        columns = self._stored(name, time, None if scene is None else population.scenes[local])
         if name in SPARSE_TABLES:
-            columns = _with_undamaged(name, columns, cast, cast.in_scenes(local), self._words["unit"])
+            columns = _with_undamaged(name, columns, population, population.in_scenes(local), self._words["unit"])
         shown = decoded(name, columns, self._words)
         if name in NAMED_TABLES:
-            codes, names = cast.names(cast.bodies(columns["scene"], columns["vehicle"]))
+            codes, names = population.names(population.bodies(columns["scene"], columns["vehicle"]))
             shown = {"scene": shown["scene"], "vehicle": shown["vehicle"], "name": _text(codes, names), **shown}
         return data_frame(shown)
 
@@ -80,13 +84,13 @@ class Reader(ABC):
             raise unknown_name("array", name, (*ARRAY_NAMES, "step_delta_v"))
         columns = self._stored("damage", time, None, ("scene", "vehicle", name))
         if name in ("scene", "vehicle"):  # undamaged vehicles have these too
-            columns = {"scene": self._cast.scene, "vehicle": self._cast.vehicle}
-        values = np.zeros((len(self._cast.scenes), self._cast.sizes.max()), TABLES["damage"][name].dtype)
-        values[self._cast.local(columns["scene"]), columns["vehicle"]] = columns[name]
+            columns = {"scene": self._population.scene, "vehicle": self._population.vehicle}
+        values = np.zeros((len(self._population.scenes), self._population.sizes.max()), TABLES["damage"][name].dtype)
+        values[self._population.local(columns["scene"]), columns["vehicle"]] = columns[name]
         return values
 
     def _one_lattice(self, scene: int, vehicle: int, time: float | None) -> Array:
-        body = self._cast.select(as_array("scene", scene), as_array("vehicle", vehicle))
+        body = self._population.select(as_array("scene", scene), as_array("vehicle", vehicle))
         if body.ndim or body < 0:
             raise InputError("a lattice is read for one scene and one vehicle at a time")
         return self._lattice(int(body), time)
@@ -105,27 +109,29 @@ def as_array(name: str, value: Any) -> Array:
     return plain if plain.dtype.kind in "iuf" else values  # a blank among words must not become the word "nan"
 
 
-def unit_rows(cast: Cast, bodies: Array, units: str, words: tuple[str, ...]) -> tuple[Array, Array, Array]:
+def unit_rows(population: Population, bodies: Array, units: str, words: tuple[str, ...]) -> tuple[Array, Array, Array]:
     """For each of these bodies' "panes" or "parts": its body's place in `bodies`, its number, and its name's code."""
-    lists = [[words.index(unit.name) for unit in getattr(kind.model, units)] for kind in cast.plan.kinds]
+    lists = [[words.index(unit.name) for unit in getattr(kind.model, units)] for kind in population.plan.kinds]
     counts = np.array([len(codes) for codes in lists])
-    kind = cast.kind[bodies]
+    kind = population.kind[bodies]
     owner = np.repeat(np.arange(len(bodies)), counts[kind])
     number = ranges(np.zeros(len(bodies), int), counts[kind])
     codes = np.array([code for codes in lists for code in codes], np.int16)
     return owner, number, codes[(np.cumsum(counts) - counts)[kind[owner]] + number]
 
 
-def _with_undamaged(table: str, stored: Columns, cast: Cast, bodies: Array, unit_words: tuple[str, ...]) -> Columns:
+def _with_undamaged(
+    table: str, stored: Columns, population: Population, bodies: Array, unit_words: tuple[str, ...]
+) -> Columns:
     known: Columns = {}
     if table != "damage":
-        owner, _, known[table.removesuffix("s")] = unit_rows(cast, bodies, table, unit_words)
+        owner, _, known[table.removesuffix("s")] = unit_rows(population, bodies, table, unit_words)
         bodies = bodies[owner]
     if row_count(stored) == len(bodies):
         return stored
-    known |= {"scene": cast.scene[bodies], "vehicle": cast.vehicle[bodies]}
-    is_stored = np.zeros(cast.count, bool)
-    is_stored[cast.bodies(stored["scene"], stored["vehicle"])] = True
+    known |= {"scene": population.scene[bodies], "vehicle": population.vehicle[bodies]}
+    is_stored = np.zeros(population.count, bool)
+    is_stored[population.bodies(stored["scene"], stored["vehicle"])] = True
     rows = np.flatnonzero(is_stored[bodies])
     for name, column in TABLES[table].items():
         if name not in known:
@@ -134,9 +140,9 @@ def _with_undamaged(table: str, stored: Columns, cast: Cast, bodies: Array, unit
     return {name: known[name] for name in TABLES[table]}
 
 
-def scene_values(cast: Cast, local: Array) -> dict[str, Array]:
+def scene_values(population: Population, local: Array) -> dict[str, Array]:
     """The `scenes` table: each scene's source, and every number that is swept or is drawn once a scene."""
-    plan, scenes = cast.plan, cast.scenes[local]
+    plan, scenes = population.plan, population.scenes[local]
     sources = np.array([log.source for log in plan.assets.traffic] or [plan.scenario.source], object)
     columns = {"scene": scenes, "source": sources[scenes % len(sources)]}
     for draw in dict.fromkeys((*plan.setting_draws, *plan.sweeps.draws)):
@@ -145,7 +151,9 @@ def scene_values(cast: Cast, local: Array) -> dict[str, Array]:
     for number, fleet in enumerate(plan.scenario.fleet):
         for label, value in labelled_numbers(f"fleet[{number}]", fleet).items() if fleet.count == 1 else ():
             if isinstance(value, dict):
-                columns[label] = plan.sweeps.number(label, value, scenes, cast.keys(cast.starts[local] + first_vehicle))
+                columns[label] = plan.sweeps.number(
+                    label, value, scenes, population.keys(population.starts[local] + first_vehicle)
+                )
         first_vehicle += fleet.count
     return columns
 

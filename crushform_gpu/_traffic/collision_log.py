@@ -7,7 +7,7 @@ import numpy as np
 
 from crushform_gpu._arrays import Array, Columns, concatenate
 from crushform_gpu._errors import InputError
-from crushform_gpu._inputs.csv_table import Rows, open_table
+from crushform_gpu._text.csv_table import Rows, open_table
 from crushform_gpu._traffic.boxes import norm
 from crushform_gpu._traffic.files import is_blank, is_xml
 from crushform_gpu._traffic.roster import PEDESTRIAN, Roster

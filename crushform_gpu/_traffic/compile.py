@@ -8,7 +8,7 @@ import numpy as np
 
 from crushform_gpu._arrays import Columns, row_count, take
 from crushform_gpu._errors import InputError, unknown_name
-from crushform_gpu._inputs.text import name_key
+from crushform_gpu._text.text import name_key
 from crushform_gpu._traffic.collision_log import read_collision_log
 from crushform_gpu._traffic.fcd import OutOfOrderError, departure_lengths, fcd_windows
 from crushform_gpu._traffic.files import Kind, expand, kind_of, namesakes, pair_logs

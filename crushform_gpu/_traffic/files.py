@@ -8,8 +8,8 @@ from functools import cache
 from pathlib import Path
 
 from crushform_gpu._errors import InputError
-from crushform_gpu._inputs.csv_table import open_table
-from crushform_gpu._inputs.text import open_text
+from crushform_gpu._text.csv_table import open_table
+from crushform_gpu._text.text import open_text
 from crushform_gpu._traffic.xml_rows import root_tag
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from crushform_gpu._inputs.schema import Schema
+from crushform_gpu._text.schema import Schema
 
 MAX_VEHICLE_SIZE_M = 1000.0  # a long train
 

@@ -9,8 +9,8 @@ import pandas as pd
 
 from crushform_gpu._arrays import Array, Columns, concatenate, take
 from crushform_gpu._errors import InputError, unknown_name
-from crushform_gpu._inputs.csv_table import CsvTable, Rows, open_table
-from crushform_gpu._inputs.text import name_key, snake_case
+from crushform_gpu._text.csv_table import CsvTable, Rows, open_table
+from crushform_gpu._text.text import name_key, snake_case
 from crushform_gpu._traffic.boxes import heading, norm, wrap_deg
 from crushform_gpu._traffic.roster import PEDESTRIAN, Roster
 from crushform_gpu._traffic.segments import MAX_COORDINATE_M, by_vehicle, check_times

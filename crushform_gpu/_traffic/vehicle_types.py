@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from crushform_gpu._errors import InputError
-from crushform_gpu._inputs.text import name_key, snake_case
+from crushform_gpu._text.text import name_key, snake_case
 from crushform_gpu._traffic.spec import MAX_VEHICLE_SIZE_M, VehicleType
 from crushform_gpu._traffic.xml_rows import Element, elements, number
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from crushform_gpu._arrays import Array
 from crushform_gpu._errors import InputError
-from crushform_gpu._inputs.csv_table import Rows, Words
-from crushform_gpu._inputs.text import clock_seconds, open_text
+from crushform_gpu._text.csv_table import Rows, TextColumn
+from crushform_gpu._text.text import clock_seconds, open_text
 
 _BLOCK_CHARACTERS = 1 << 18
 _MAX_BLOCKS_WITHOUT_ELEMENT = 64
@@ -79,9 +79,9 @@ def _numbers(texts: list[str], name: str, path: Path, lines: list[int]) -> Array
     return np.array([number(text, name, path, line) for text, line in zip(texts, lines, strict=True)])
 
 
-def _words(texts: list[str]) -> Words:
+def _words(texts: list[str]) -> TextColumn:
     codes: dict[str, int] = {}
-    return Words(np.array([codes.setdefault(text, len(codes)) for text in texts]), list(codes))
+    return TextColumn(np.array([codes.setdefault(text, len(codes)) for text in texts]), list(codes))
 
 
 def _batches(path: Path, block_characters: int) -> Iterator[list[tuple[int, str, dict[str, str]]]]:

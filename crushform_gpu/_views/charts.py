@@ -60,11 +60,11 @@ def hit_map(run: Run, axis: int) -> go.Figure | None:
     hits = run._stored("hits", None, None, ("scene", "vehicle", "x_cm", "y_cm", "z_cm"))
     if not len(hits["scene"]):
         return None
-    cast, kinds = run._cast, run._plan.kinds
-    bodies = cast.bodies(hits["scene"], hits["vehicle"])
+    population, kinds = run._population, run._plan.kinds
+    bodies = population.bodies(hits["scene"], hits["vehicle"])
     scales = vectors(run._stored("vehicles", None, None, ("scale_x", "scale_y", "scale_z")), "scale_x scale_y scale_z")
-    model = kinds[np.bincount(cast.kind[bodies]).argmax()].model
-    sizes = np.array([kind.model.size_cm for kind in kinds])[cast.kind[bodies]] * scales[bodies]
+    model = kinds[np.bincount(population.kind[bodies]).argmax()].model
+    sizes = np.array([kind.model.size_cm for kind in kinds])[population.kind[bodies]] * scales[bodies]
     low, high = model.bounds_cm[:, [0, axis]]
     points = (vectors(hits, "x_cm y_cm z_cm") / sizes.clip(1e-3) * model.size_cm)[:, [0, axis]].clip(low, high)
     bins = np.rint(40 * (high - low) / (high - low).max()).clip(1).astype(int)

@@ -49,7 +49,7 @@ def export(
         scene = default_scene(run, is_frame or (file_format == "vtkhdf" and time is None))
     bodies = bodies_of(run, scene, vehicle)
     if scene is None and is_frame:
-        bodies = bodies[np.isin(run._cast.scene[bodies], run._file["frames/scenes"][()])]
+        bodies = bodies[np.isin(run._population.scene[bodies], run._file["frames/scenes"][()])]
     damaged = worst_first(run, bodies, time)
     if damaged_only:
         bodies = np.sort(damaged)
@@ -68,7 +68,7 @@ def export(
     chosen = damaged[:1] if len(damaged) else bodies[:1]
     wreck = next(read_wrecks(run, chosen, time, parts != "closed"))
     _write_together(mesh_files(wreck, name_of(run, wreck.body), output.name, file_format), output.parent, force)
-    return f"wrote {output}: scene {scene}, vehicle {run._cast.vehicle[wreck.body]}"
+    return f"wrote {output}: scene {scene}, vehicle {run._population.vehicle[wreck.body]}"
 
 
 def _format_of(output: Path, asked: str | None) -> tuple[str, bool]:
@@ -113,10 +113,10 @@ def _holds(path: Path, data: bytes) -> bool:
 
 def _write_folder(run: Run, bodies: Array, time: float | None, posed: bool, file_format: str, folder: Path) -> None:
     """Files are named by numbers alone, so no vehicle's name can steer one. Other files in the folder stay."""
-    cast = run._cast
-    scenes = np.unique(cast.scene[bodies])
+    population = run._population
+    scenes = np.unique(population.scene[bodies])
     index = run.table("damage", time=time, scene=scenes)
-    index = index[np.isin(cast.in_scenes(cast.local(scenes)), bodies)].copy()
+    index = index[np.isin(population.in_scenes(population.local(scenes)), bodies)].copy()
     numbers = zip(index["scene"], index["vehicle"], strict=True)
     index.insert(0, "file", [f"scene{scene:06}_vehicle{vehicle:06}.{file_format}" for scene, vehicle in numbers])
     try:

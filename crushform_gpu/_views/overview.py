@@ -8,7 +8,7 @@ import numpy as np
 
 from crushform_gpu._models.model import Model
 from crushform_gpu._runfile.run import Run
-from crushform_gpu._runfile.summary import cast_line, count_lines, counted
+from crushform_gpu._runfile.summary import count_lines, counted, population_line
 from crushform_gpu._tables.columns import TABLES
 from crushform_gpu._views.rows import name_of, rows_of, worst_first
 
@@ -51,17 +51,21 @@ def model_text(facts: dict[str, Any]) -> str:
 
 
 def worst_vehicles(run: Run, count: int) -> list[dict[str, Any]]:
-    cast, rows = run._cast, []
-    for body in worst_first(run, np.arange(cast.count), None)[:count].tolist():
+    population, rows = run._population, []
+    for body in worst_first(run, np.arange(population.count), None)[:count].tolist():
         damage = rows_of(run, "damage", np.array([body]), None, _WORST_COLUMNS)
-        row = {"scene": int(cast.scene[body]), "vehicle": int(cast.vehicle[body]), "name": name_of(run, body)}
+        row = {
+            "scene": int(population.scene[body]),
+            "vehicle": int(population.vehicle[body]),
+            "name": name_of(run, body),
+        }
         rows.append(row | {name: round(damage[name][0].item(), 2) for name in _WORST_COLUMNS})
     return rows
 
 
 def run_facts(run: Run) -> dict[str, Any]:
-    file, cast, models = run._file, run._cast, dict[str, int]()
-    for kind, count in zip(run._plan.kinds, np.bincount(cast.kind, minlength=len(run._plan.kinds)), strict=True):
+    file, population, models = run._file, run._population, dict[str, int]()
+    for kind, count in zip(run._plan.kinds, np.bincount(population.kind, minlength=len(run._plan.kinds)), strict=True):
         models[kind.model.name] = models.get(kind.model.name, 0) + int(count)
     groups = {name: file[name if name in ("events", "hits") else f"final/{name}"] for name in TABLES}
     return {
@@ -74,8 +78,8 @@ def run_facts(run: Run) -> dict[str, Any]:
         "device": str(file.attrs["device"]),
         "seed": int(file.attrs["seed"]),
         "time": run.time,
-        "scenes": len(cast.scenes),
-        "vehicles": cast.count,
+        "scenes": len(population.scenes),
+        "vehicles": population.count,
         "models": models,
         "history": run.scenario.record.history,
         "frames": len(run.times),
@@ -104,7 +108,7 @@ def run_text(facts: dict[str, Any]) -> str:
             "run": [f"{facts['file']} ({facts['bytes'] / 1e6:,.1f} MB, format {facts['format_version']})"],
             "scenario": [f"{facts['scenario'] or 'made in Python'}, seed {facts['seed']}"],
             "ran": [f"{facts['time']:g} s on {facts['backend']} ({facts['device']})"],
-            "fleet": [f"{cast_line(facts)}: {models or 'none'}"],
+            "fleet": [f"{population_line(facts)}: {models or 'none'}"],
             "frames": [frames],
             "damage": count_lines(facts["counts"]),
             "worst": worst or ["no vehicle is damaged"],

@@ -77,7 +77,7 @@ def _blocks(run: Run, bodies: Array, time: float) -> Iterator[tuple[Array, Array
     scales = vectors(vehicles, "scale_x scale_y scale_z")
     for row in np.flatnonzero(vehicles["present"]):
         body = int(vehicles["body"][row])
-        layout, turn = run._plan.kinds[run._cast.kind[body]].layout, heading(vehicles["yaw_deg"][row])
+        layout, turn = run._plan.kinds[run._population.kind[body]].layout, heading(vehicles["yaw_deg"][row])
         lattice = run._lattice(body, time).reshape(-1, 4)
         nodes_cm = layout.nodes.reshape(-1, 3) * scales[row] + lattice[:, :3]
         corners = np.indices(np.array(layout.resolution) - 1).reshape(3, -1, 1) + _HEXAHEDRON.T[:, None]

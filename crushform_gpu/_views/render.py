@@ -107,7 +107,7 @@ def _pictures(run: Run, shot: Shot, scene: int, framed: Array, times: Array, sho
             bodies = np.union1d(bodies, present_poses(run, framed, time)["body"] if shot.is_film else framed)
             pieces, casters = shard_pieces(run, bodies, time, origin), []
             for wreck in read_wrecks(run, bodies, time, depth=DRAWN_DEPTH):
-                paint = int(run._cast.vehicle[wreck.body]) if shot.color == "vehicle" else None
+                paint = int(run._population.vehicle[wreck.body]) if shot.color == "vehicle" else None
                 pieces += wreck_pieces(wreck, origin, paint, full_cm if shot.color == "displacement" else None)
                 casters += _wreck_casters(wreck, origin)
                 if shot.debug and wreck.body in framed:

@@ -10,8 +10,8 @@ from crushform_gpu._tables.columns import HISTORY_TABLES, TABLES
 
 def rows_of(run: Run, table: str, bodies: Array, time: float | None, only: tuple[str, ...] | None = None) -> Columns:
     """A table's coded rows for these bodies, with `body` added. Of `hits` and `events`, all up to the time."""
-    cast = run._cast
-    scenes = np.unique(cast.scene[bodies])
+    population = run._population
+    scenes = np.unique(population.scene[bodies])
     frame = run._frame(time, scenes)
     if table in HISTORY_TABLES:
         group, start = run._file[table], 0
@@ -24,7 +24,7 @@ def rows_of(run: Run, table: str, bodies: Array, time: float | None, only: tuple
         start, end = np.searchsorted(run._column(group, "time"), [frame - 1e-9, frame + 1e-9]).tolist()
     scene, vehicle = (run._column(group, name)[start:end] for name in ("scene", "vehicle"))
     found = np.flatnonzero(np.isin(scene, scenes) & (vehicle >= 0))
-    body = cast.bodies(scene[found], vehicle[found])
+    body = population.bodies(scene[found], vehicle[found])
     is_asked = np.isin(body, bodies)
     found = found[is_asked] + start
     first, last = (int(found[0]), int(found[-1]) + 1) if len(found) else (0, 0)
@@ -50,7 +50,7 @@ def bodies_of(run: Run, scene: int | None, vehicle: int | None) -> Array:
     for name, number in (("scene", scene), ("vehicle", vehicle)):
         if number is not None and abs(number) >= 1 << 31:
             raise InputError(f"unknown {name} {number}")
-    bodies = run._cast.select(scene, vehicle).ravel()
+    bodies = run._population.select(scene, vehicle).ravel()
     return bodies[bodies >= 0]
 
 
@@ -63,7 +63,7 @@ def worst_first(run: Run, bodies: Array, time: float | None) -> Array:
 
 
 def name_of(run: Run, body: int) -> str:
-    codes, names = run._cast.names(np.array([body]))
+    codes, names = run._population.names(np.array([body]))
     return str(names[codes[0]])
 
 

@@ -61,7 +61,7 @@ def box_corners(run: Run, poses: Columns) -> Array:
     picks = np.array([(x, y, z) for z in (0, 1) for x, y in ((0, 0), (1, 0), (1, 1), (0, 1))])
     corners = np.zeros((len(poses["body"]), 8, 3))
     for row, scale in enumerate(vectors(poses, "scale_x scale_y scale_z")):
-        bounds = run._plan.kinds[run._cast.kind[poses["body"][row]]].model.bounds_cm
+        bounds = run._plan.kinds[run._population.kind[poses["body"][row]]].model.bounds_cm
         place = (poses["x_m"][row], poses["y_m"][row], 0)
         corners[row] = (bounds[picks, range(3)] * scale / 100) @ heading(poses["yaw_deg"][row]) + place
     return corners

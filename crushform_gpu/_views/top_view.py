@@ -39,10 +39,10 @@ def top_view(run: Run, scene: int) -> tuple[go.Figure | None, str]:
     for shade in np.unique(shades).astype(int):
         style = {"fill": "toself", "fillcolor": HEAT[shade], "line": {"color": INK, "width": 1}, "hoverinfo": "skip"}
         traces.append(closed_lines(list(shapes[shades == shade]), **style))
-    codes, names = run._cast.names(bodies)
+    codes, names = run._population.names(bodies)
     labels = [
         f"vehicle {vehicle}: {as_text(names[code])}<br>deepest dent {dent:.0f} cm"
-        for vehicle, code, dent in zip(run._cast.vehicle[bodies], codes, dents, strict=True)
+        for vehicle, code, dent in zip(run._population.vehicle[bodies], codes, dents, strict=True)
     ]
     marker = {"color": dents, "colorscale": HEAT, "cmin": 0, "cmax": deepest, "size": 4}
     marker["colorbar"] = {"title": "dent [cm]", "thickness": 10}

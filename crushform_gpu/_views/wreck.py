@@ -108,13 +108,15 @@ def read_wrecks(run: Run, bodies: Array, time: float | None, posed: bool = True,
         tables = {name: rows_of(run, name, batch, time) for name in ("vehicles", "panes", "cracks", "parts")}
         lattices = {body: run._lattice(body, time) for body in batch.tolist()}
         skinned: dict[int, Array] = {}
-        for number in np.unique(run._cast.kind[batch]):
-            own = batch[run._cast.kind[batch] == number].tolist()
+        for number in np.unique(run._population.kind[batch]):
+            own = batch[run._population.kind[batch] == number].tolist()
             values = _skin(kinds[number], np.stack([lattices[body] for body in own]), slice(None))
             skinned |= zip(own, values, strict=True)
         for body in batch.tolist():
             rows = {name: take(columns, columns["body"] == body) for name, columns in tables.items()}
-            wreck = _dented(body, kinds[run._cast.kind[body]], rows["vehicles"], lattices[body], skinned[body], depth)
+            wreck = _dented(
+                body, kinds[run._population.kind[body]], rows["vehicles"], lattices[body], skinned[body], depth
+            )
             _glaze(wreck, rows["panes"], rows["cracks"], run._words["unit"])
             if posed:
                 _swing_parts(wreck, rows["parts"])

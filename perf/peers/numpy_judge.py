@@ -15,9 +15,9 @@ from perf.work import rules_of
 
 class NumpyJudge:
     def __init__(self, stage: Stage) -> None:
-        self.fleet = NumpyFleet(rules_of(stage), stage.cast.count)
+        self.fleet = NumpyFleet(rules_of(stage), stage.population.count)
         self._kind, self._surface, self._units = stage.plan.kinds[0], stage.definitions.surfaces[0], stage.words["unit"]
-        self.level = np.zeros((stage.cast.count, len(self._kind.panes)), "i1")
+        self.level = np.zeros((stage.population.count, len(self._kind.panes)), "i1")
         self.cracks = np.zeros((*self.level.shape, 4), "f4")
 
     def repair(self) -> None:

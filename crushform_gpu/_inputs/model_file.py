@@ -6,11 +6,11 @@ from importlib.resources import files
 from pathlib import Path
 
 from crushform_gpu._errors import InputError, unknown_name
-from crushform_gpu._inputs.text import read_toml
 from crushform_gpu._models.assembly import assemble
 from crushform_gpu._models.mesh_reading import MESH_SUFFIXES, read_mesh_file
 from crushform_gpu._models.model import Model
 from crushform_gpu._models.model_spec import parse_spec
+from crushform_gpu._text.text import read_toml
 
 
 def shipped_models() -> list[str]:

@@ -16,7 +16,7 @@ import pyarrow.csv as arrow_csv
 
 from crushform_gpu._arrays import Array, Columns, concatenate
 from crushform_gpu._errors import InputError
-from crushform_gpu._inputs.text import clock_seconds, name_key, open_bytes, open_text
+from crushform_gpu._text.text import clock_seconds, name_key, open_bytes, open_text
 
 MAX_ROWS = 50_000_000
 MAX_LINE_CHARACTERS = 1 << 20
@@ -27,7 +27,7 @@ _MAX_LINES_IN_A_CELL = 1000
 Cells: TypeAlias = Any  # an Arrow array of strings
 
 
-class Words(NamedTuple):
+class TextColumn(NamedTuple):
     """A column of text: row i holds `values[codes[i]]`, stripped, and "" where blank."""
 
     codes: Array
@@ -41,7 +41,7 @@ class Rows:
     path: Path
     line: Array
     numbers: Columns
-    words: dict[str, Words]
+    words: dict[str, TextColumn]
 
     def refuse(self, wrong: Array, cause: str, number: str | None = None) -> None:
         """Raise for the first row that `wrong` marks, quoting its value in the column `number`."""
@@ -236,9 +236,9 @@ def _without_empty_rows(cells: list[Cells], line: Array) -> tuple[list[Cells], A
     return [column.filter(pa.array(~empty)) for column in cells], line[~empty]
 
 
-def _words(cells: Cells) -> Words:
+def _words(cells: Cells) -> TextColumn:
     encoded = _trim(cells).dictionary_encode()
-    return Words(encoded.indices.to_numpy(), encoded.dictionary.to_pylist())
+    return TextColumn(encoded.indices.to_numpy(), encoded.dictionary.to_pylist())
 
 
 class _NumberParser:

@@ -14,11 +14,11 @@ from crushform_gpu._inputs.plan import Plan, grid_offsets, labelled_numbers
 DRIVEN, POSED, LOGGED = range(3)  # who moves a vehicle: the engine, set_poses, or a traffic log
 
 
-class Cast:
+class Population:
     def __init__(self, plan: Plan, scenes: Array) -> None:
         self.plan = plan
         self.scenes = np.asarray(scenes, np.int32)  # the run's own scene numbers, ascending
-        self.sizes = plan.cast_sizes[self.scenes % len(plan.cast_sizes)].astype(np.int32)
+        self.sizes = plan.scene_sizes[self.scenes % len(plan.scene_sizes)].astype(np.int32)
         self.starts = (np.cumsum(self.sizes) - self.sizes).astype(np.int32)  # each scene's first body
         self.count = int(self.sizes.sum())
         self.local_scene = np.repeat(np.arange(len(self.scenes), dtype=np.int32), self.sizes)
@@ -43,7 +43,7 @@ class Cast:
 
     def logged(self, column: str, bodies: Array) -> Array:
         """What the logs say of these vehicles, which are theirs."""
-        sizes = self.plan.cast_sizes - self.plan.fleet_size
+        sizes = self.plan.scene_sizes - self.plan.fleet_size
         rows = (np.cumsum(sizes) - sizes)[self.scene[bodies] % len(sizes)] + self.vehicle[bodies] - self.plan.fleet_size
         return np.concatenate([log.vehicles[column] for log in self.plan.assets.traffic])[rows]
 

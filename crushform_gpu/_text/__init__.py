@@ -1,0 +1,1 @@
+"""Text files as people write them: encodings, names, TOML tables and CSV."""
