@@ -112,7 +112,7 @@ def test_the_command_checkpoints_on_a_signal(tmp_path, backend, number):
 def test_a_merge_that_is_cut_short_is_resumed_without_running_again(busy, tmp_path, backend, monkeypatch):
     output, merge, shares = tmp_path / "run.h5", run_module.merge, []
 
-    def interrupted(plan, batches, path, between_slices):
+    def interrupted(plan, batches, path, between_slices, attributes):
         merge(plan, batches, path, lambda: signal.raise_signal(signal.SIGTERM) or between_slices())
 
     with monkeypatch.context() as patch, pytest.raises(Stopped):

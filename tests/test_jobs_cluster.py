@@ -25,6 +25,16 @@ def listening_addresses():
     return [own.laddr.ip for p in processes for own in p.net_connections() if own.status == psutil.CONN_LISTEN]
 
 
+def losing_a_block(as_finished):
+    """The files that come back from workers have 4 KiB of zeros."""
+
+    def damaging(*arguments):
+        for number, result in as_finished(*arguments):
+            yield number, result[:8192] + bytes(4096) + result[12288:] if isinstance(result, bytes) else result
+
+    return damaging
+
+
 def test_two_workers_on_loopback_survive_the_death_of_one(busy, tmp_path, backend):
     output, killed, addresses, has_ended = tmp_path / "run.h5", [], [], threading.Event()
 
@@ -80,6 +90,14 @@ def test_a_schedulers_worker_needs_no_file_of_ours(busy, tmp_path, backend, monk
         monkeypatch.undo()
         with pytest.raises(cf.InputError, match="overlapping in scene 1"):
             cf.run(crowded, tmp_path / "crowded.h5", backend=backend, scheduler=theirs.scheduler_address)
+        with monkeypatch.context() as patch, pytest.raises(cf.CrushformError, match=r"0-0\.done\.h5 is damaged"):
+            patch.setattr(cluster, "_as_finished", losing_a_block(cluster._as_finished))
+            cf.run(
+                cf.Scenario(fleet=[cf.Fleet()]),
+                tmp_path / "lost.h5",
+                backend=backend,
+                scheduler=theirs.scheduler_address,
+            )
         assert len(theirs.scheduler.workers) == 1  # the cluster is theirs to close
     assert_same_file(tmp_path / "run.h5", busy[1], skip=("scenario", "inputs/index"))  # these name the folder
     assert names_in(tmp_path) == ["busy.toml", "run.h5"]

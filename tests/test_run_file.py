@@ -11,6 +11,7 @@ import trimesh
 from reference_shards import sedan
 
 import crushform_gpu as cf
+from crushform_gpu._runfile.datasets import FORMAT_VERSION
 
 STATES = ("vehicles", "panes", "cracks", "parts", "shards", "trees", "damage")
 TABLES = (*STATES, "hits", "events", "scenes", "skipped")
@@ -162,7 +163,7 @@ def test_plain_h5py_reads_it(make_world, backend, path):
     world.save(path)
     with h5py.File(path) as file:
         assert [file.attrs[name] for name in ("format_version", "complete", "backend", "seed")] == [
-            1,
+            FORMAT_VERSION,
             True,
             backend,
             11,
@@ -235,7 +236,10 @@ def test_what_is_not_a_finished_run_is_refused(make_world, path):
         run.table("panes", time=3)
     with pytest.raises(cf.CrushformError, match="closed"):
         run.table("panes")
-    for attribute, value, message in (("complete", False, "unfinished"), ("format_version", 2, "newer format")):
+    for attribute, value, message in (
+        ("complete", False, "unfinished"),
+        ("format_version", FORMAT_VERSION + 1, "newer format"),
+    ):
         with h5py.File(path, "r+") as file:
             file.attrs[attribute] = value
         refused(message)

@@ -63,7 +63,7 @@ def test_info_describes_a_model(capsys):
 def test_files_that_are_not_runs_are_named_as_such(path, tmp_path, command):
     (tmp_path / "text.h5").write_text("time,delta_v\n")
     with h5py.File(shutil.copy(path, tmp_path / "newer.h5"), "r+") as file:
-        file.attrs["format_version"] = 2
+        file.attrs["format_version"] = 99
     for name, words in (("text.h5", "not a run file"), ("newer.h5", "newer format"), ("none.h5", "no such file")):
         with pytest.raises(InputError, match=words):
             COMMANDS[command](tmp_path / name)

@@ -21,7 +21,7 @@ from crushform_gpu._inputs.checks import checked_plan
 from crushform_gpu._inputs.plan import Plan
 from crushform_gpu._inputs.population import Population
 from crushform_gpu._inputs.scenario import Scenario
-from crushform_gpu._runfile.run import open_file
+from crushform_gpu._runfile.opening import other_release, verified
 from crushform_gpu._runfile.stored_plan import read_assets, read_scenario
 from crushform_gpu._tables.columns import HISTORY_TABLES, TABLES, empty
 from crushform_gpu._tables.reader import Reader, as_array
@@ -47,6 +47,7 @@ class World(Reader):
 
     def _adopt(self, simulation: Simulation) -> None:
         self._open: Simulation | None = simulation
+        self._begun_by: dict[str, str] = {}
         simulation.hits.keeps_felt = True
         self._handlers: list[tuple[int, Callable[[pd.DataFrame], Any]]] = []
         words = simulation.stage.words
@@ -281,7 +282,7 @@ class World(Reader):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a run file that `open_run` reads and `load_world` goes on from. It replaces any file there."""
         check_output(Path(path), force=True)
-        saving.save(self._simulation, Path(path), with_state=True)
+        saving.save(self._simulation, Path(path), with_state=True, attributes=self._begun_by)
 
     @property
     def _population(self) -> Population:
@@ -312,8 +313,10 @@ class World(Reader):
 
 def load_world(path: str | os.PathLike[str], backend: str = "auto") -> World:
     """The world that `World.save` wrote, exactly as it was. Handlers are not saved."""
-    with open_file(Path(path), unfinished=True) as file:
+    with verified(Path(path)) as file:
         simulation = saving.restore(file, Plan(read_scenario(file), read_assets(file)), backend)
+        begun_by = other_release(file.attrs)
     world = World.__new__(World)
     world._adopt(simulation)
+    world._begun_by = begun_by
     return world

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-import h5py
 import numpy as np
 
 from crushform_gpu._engine import saving
 from crushform_gpu._engine.simulation import Simulation
-from crushform_gpu._errors import CrushformError
 from crushform_gpu._inputs.plan import Plan
+from crushform_gpu._runfile.merging import REDO_ITS_SCENES
+from crushform_gpu._runfile.opening import verified
 
 DEFAULT_CHECKPOINT_SECONDS = 60.0
 _WORK_PER_CHECKPOINT = 20  # by default, a run works at least this many times as long as its last checkpoint took
@@ -29,11 +29,8 @@ def start(plan: Plan, batch: range, backend: str, checkpoint: Path | None = None
     """From the checkpoint, if one is given."""
     if checkpoint is None:
         return Simulation(plan, np.arange(batch.start, batch.stop), backend)
-    try:
-        with h5py.File(checkpoint, "r") as file:
-            return saving.restore(file, plan, backend)
-    except (OSError, KeyError):
-        raise CrushformError(f"{checkpoint} is damaged; delete it, and --resume will redo its scenes") from None
+    with verified(checkpoint, REDO_ITS_SCENES) as file:
+        return saving.restore(file, plan, backend)
 
 
 def finish(

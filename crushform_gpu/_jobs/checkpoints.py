@@ -11,12 +11,15 @@ from pathlib import Path
 from crushform_gpu._errors import CrushformError, InputError
 from crushform_gpu._files import replacing, unwritable
 from crushform_gpu._inputs.plan import Plan
-from crushform_gpu._runfile.run import open_file
-from crushform_gpu._runfile.stored_plan import fingerprint, read_plan
+from crushform_gpu._runfile.datasets import FORMAT_VERSION
+from crushform_gpu._runfile.fingerprint import fingerprint
+from crushform_gpu._runfile.opening import Damaged, Newer, other_release, refuse_newer, verified
+from crushform_gpu._runfile.stored_plan import read_plan
 
 STOP_MARKER = "stop"  # a file that tells local workers to checkpoint and stop
 _KEPT = re.compile(r"scenes-(\d+)-(\d+)\.(done|checkpoint)\.h5")
 _OURS = re.compile(rf"{_KEPT.pattern}|inputs\.json|{STOP_MARKER}|merging-\d+\.h5|\..*\.partial\.(h5|json)")
+_RELEASE = "release of crushform-gpu"  # among the manifest's inputs
 _log = logging.getLogger("crushform_gpu")
 
 
@@ -32,6 +35,7 @@ class CheckpointFolder:
         self.output, self.plan = output, plan
         self.path = output.with_name(f"{output.name}.checkpoint")
         self.backend = ""
+        self.begun_by: dict[str, str] = {}  # the output's attribute, if another release did some of the work
         self._manifest = self.path / "inputs.json"
         self.is_begun = False  # what it holds belongs to this run
         if self.path.exists() and not (self.path.is_dir() and all(_OURS.fullmatch(name) for name in self._names())):
@@ -52,7 +56,7 @@ class CheckpointFolder:
 
     @cached_property
     def _inputs(self) -> dict[str, str]:
-        return fingerprint(self.plan) | {"release of crushform-gpu": version("crushform-gpu")}
+        return fingerprint(self.plan)
 
     def _output_stamp(self) -> list[int] | None:
         return [self.output.stat().st_size, self.output.stat().st_mtime_ns] if self.output.exists() else None
@@ -61,9 +65,14 @@ class CheckpointFolder:
         """Go on with the work in the folder. Returns whether the run that left it had leave to replace the output."""
         try:
             manifest = json.loads(self._manifest.read_text())
+            format_version = manifest.get("format_version", 1)
+            refuse_newer(self.path, format_version)
+            self.begun_by = other_release({"version": manifest["inputs"][_RELEASE], "format_version": format_version})
             changed = [name for name, digest in self._inputs.items() if manifest["inputs"].get(name) != digest]
             self.backend, replaces = manifest["backend"], manifest["replaces"]
-        except (OSError, ValueError, KeyError, TypeError):
+        except Newer:
+            raise
+        except (OSError, ValueError, KeyError, TypeError, AttributeError):
             raise InputError(f"{self._manifest} is damaged; start afresh with --force and no --resume") from None
         if changed:
             raise self._refusal(f"the inputs have changed since its checkpoint ({', '.join(changed)})")
@@ -81,13 +90,17 @@ class CheckpointFolder:
     def _refusal(self, reason: str) -> InputError:
         return InputError(f"cannot resume {self.output}: {reason}; to start afresh use --force and no --resume")
 
-    def output_is_whole(self, backend: str) -> bool:
-        """Whether the output already is the finished run of these inputs."""
+    def output_is_whole(self, backend: str, may_replace: bool) -> bool:
+        """Whether the output already is the finished run of these inputs, by any release."""
         try:
-            with open_file(self.output) as file:
-                is_like = backend in ("auto", file.attrs["backend"]) and "state" not in file
-                is_like &= file.attrs["version"] == version("crushform-gpu") and "follows_from" not in file.attrs
-                return bool(is_like and fingerprint(read_plan(file)).items() <= self._inputs.items())
+            with verified(self.output, "add --force to replace it") as file:
+                is_like = file.attrs["complete"] and backend in ("auto", file.attrs["backend"])
+                is_like &= "state" not in file and "follows_from" not in file.attrs
+                return bool(is_like and fingerprint(read_plan(file)) == self._inputs)
+        except (Damaged, Newer):
+            if may_replace:
+                return False
+            raise
         except (CrushformError, KeyError):
             return False
 
@@ -100,7 +113,13 @@ class CheckpointFolder:
             self.path.mkdir()
         except OSError as error:
             raise unwritable(self.path, error) from None
-        manifest = {"inputs": self._inputs, "backend": self.backend, "replaces": self._output_stamp()}
+        inputs = self._inputs | {_RELEASE: version("crushform-gpu")}
+        manifest = {
+            "format_version": FORMAT_VERSION,
+            "inputs": inputs,
+            "backend": self.backend,
+            "replaces": self._output_stamp(),
+        }
         with replacing(self._manifest, durable=True) as temporary:
             temporary.write_text(json.dumps(manifest, indent=1))
         self.is_begun = True

@@ -20,6 +20,8 @@ from crushform_gpu._jobs.connecting import local_client, remote_client, worker_e
 from crushform_gpu._jobs.dealing import Room, deal, start_differs_by_scene
 from crushform_gpu._jobs.options import Options
 from crushform_gpu._jobs.stopping import StopRequest
+from crushform_gpu._runfile.checksums import is_sealed
+from crushform_gpu._runfile.opening import damaged
 
 _BATCHES_PER_WORKER = 2  # more would lose less to a slow or killed worker, but each repeats every step's launches
 _LEAST_REMOTE_BATCHES = 16  # a job queue's other workers may be yet to come
@@ -117,6 +119,8 @@ def _run_batches(
         if not is_local:
             with replacing(done, durable=True) as temporary:
                 temporary.write_bytes(contents)
+                if not is_sealed(temporary):
+                    raise damaged(done, "it came so from its worker", "it was not kept, so --resume will redo it")
         if done.exists():
             batch_path(folder.path, scenes, "checkpoint").unlink(missing_ok=True)
             scenes_done += len(scenes)

@@ -5,7 +5,6 @@ import math
 import numbers
 import os
 from collections.abc import Callable
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -21,14 +20,14 @@ from crushform_gpu._inputs.plan import Plan
 from crushform_gpu._inputs.population import Population
 from crushform_gpu._inputs.scenario import Record
 from crushform_gpu._runfile.datasets import rows_of_scenes
-from crushform_gpu._runfile.run import open_file
+from crushform_gpu._runfile.opening import naming_damage, open_file, other_release
 from crushform_gpu._runfile.stored_plan import read_plan
 from crushform_gpu._settings.layers import read_layer
 from crushform_gpu._tables.words import Event
 
 _USUAL_INTERVAL = 0.05  # [s]
 _MOST_USUAL_FRAMES = 2000  # past it, the interval is a whole multiple of the usual one
-_MEASURED = ("value", "intensity")  # of an event; another device rounds them differently
+_MEASURED = ("value", "intensity")  # of an event; another device or release rounds them differently
 
 
 def replay(
@@ -50,7 +49,7 @@ def replay(
     if source.exists() and path.exists() and source.samefile(path):
         raise InputError(f"{path} is the run to replay; choose another name for the output")
     check_output(path, force)
-    with open_file(source) as file:
+    with open_file(source) as file, naming_damage(source, signs=(OSError, KeyError, RuntimeError)):
         facts, judge = dict(file.attrs), read_plan(file)
         _require_replayable(source, judge, facts)
         scenes = _chosen_scenes(file, judge, scene)
@@ -74,7 +73,7 @@ def replay(
         if has_ended:
             follower.simulation.end()
         here = {"backend": runtime.started.backend, "device": runtime.started.device}
-        _verify(source, recorded, follower.events(), facts, here | {"version": version("crushform-gpu")})
+        _verify(source, recorded, follower.events(), facts, here)
         follower.forget_the_past()
         attributes = {"follows_from": round(first_step * plan.step_seconds, 9), "has_ended": has_ended}
         saving.save(follower.simulation, path, attributes=attributes)
@@ -139,6 +138,7 @@ def _start(backend: str, recorded: str) -> str:
 def _verify(source: Path, recorded: Columns, played: Columns, there: dict[str, Any], here: dict[str, str]) -> None:
     recorded, played = (take(rows, rows["kind"] != Event.SHARD_IMPACT) for rows in (recorded, played))
     differences = [f"the {key} {there[key]}, not {value}" for key, value in here.items() if there[key] != value]
+    differences += [f"the release {release}" for release in other_release(there).values()]
     count = min(row_count(recorded), row_count(played))
     agrees = np.ones(count, bool)
     for name in played:

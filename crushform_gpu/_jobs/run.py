@@ -17,7 +17,7 @@ from crushform_gpu._jobs.dealing import deal, free_room, start_differs_by_scene
 from crushform_gpu._jobs.options import Options
 from crushform_gpu._jobs.stopping import StopRequest, stop_requests
 from crushform_gpu._runfile.merging import merge
-from crushform_gpu._runfile.run import open_file
+from crushform_gpu._runfile.opening import open_file
 from crushform_gpu._settings.layers import is_path
 
 _log = logging.getLogger("crushform_gpu")
@@ -95,7 +95,7 @@ def _has_work_left(folder: CheckpointFolder, backend: str, force: bool, resume: 
         raise InputError(
             f"{folder.path} holds an unfinished run; go on with --resume (resume=True), or discard it with --force"
         )
-    if resume and folder.output.exists() and folder.output_is_whole(backend):
+    if resume and folder.output.exists() and folder.output_is_whole(backend, force):
         return False
     check_output(folder.output, force)
     if resume and not resumes:
@@ -111,7 +111,8 @@ def _run_and_write(folder: CheckpointFolder, options: Options, stop: StopRequest
     else:
         _run_here(folder, options, stop)
     if done := folder.batches("done"):  # a lone batch has gone straight to the output
-        merge(folder.plan, [batch_path(folder.path, scenes, "done") for scenes in done], folder.output, stop.honour)
+        batches = [batch_path(folder.path, scenes, "done") for scenes in done]
+        merge(folder.plan, batches, folder.output, stop.honour, folder.begun_by)
 
 
 def _run_here(folder: CheckpointFolder, options: Options, stop: StopRequest) -> None:
@@ -139,7 +140,7 @@ def _run_here(folder: CheckpointFolder, options: Options, stop: StopRequest) -> 
         if not has_ended:
             stop.honour()
         elif len(scenes) == plan.scene_count:
-            saving.save(simulation, folder.output)
+            saving.save(simulation, folder.output, attributes=folder.begun_by)
         else:
             folder.prepare()
             batch.keep(simulation, batch_path(folder.path, scenes, "done"))

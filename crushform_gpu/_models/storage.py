@@ -77,7 +77,7 @@ def write_model(group: h5py.Group, model: Model) -> None:
     uvs = [mesh.uv for mesh in model.meshes if mesh.uv is not None]
     _write_rows(group, "uv", uvs, np.empty((0, 2), np.float32), "1")
     for index, texture in enumerate(textures):
-        group[f"textures/{index}"] = np.frombuffer(texture, np.uint8)
+        group.create_dataset(f"textures/{index}", data=np.frombuffer(texture, np.uint8), fletcher32=True)
 
 
 def read_model(group: h5py.Group) -> Model:
@@ -133,7 +133,10 @@ def _mount(entry: dict[str, Any]) -> Mount:
 
 def _write_rows(group: h5py.Group, name: str, blocks: list[Array], empty: Array, units: str) -> None:
     rows = np.concatenate([empty, *blocks], dtype=empty.dtype)
-    group.create_dataset(name, data=rows, compression="gzip", compression_opts=1, shuffle=True).attrs["units"] = units
+    dataset = group.create_dataset(
+        name, data=rows, compression="gzip", compression_opts=1, shuffle=True, fletcher32=True
+    )
+    dataset.attrs["units"] = units
 
 
 def _read_rows(dataset: h5py.Dataset, counts: list[int]) -> list[Array]:

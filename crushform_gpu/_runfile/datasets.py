@@ -9,7 +9,7 @@ from crushform_gpu._arrays import Array, Columns, concatenate, row_count
 from crushform_gpu._runfile.writing import stop_if_failed
 from crushform_gpu._tables.columns import TABLES
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _CHUNK_BYTES = 1 << 20
 _ROWS_A_SLICE = 1 << 18
 _NO_WORD = "none"  # HDF5 has no empty name
@@ -29,7 +29,7 @@ def append(group: h5py.Group, name: str, values: Array, units: str = "", compres
         options = {"compression": "gzip", "compression_opts": 1, "shuffle": True} if compress else {}
         shape = values.shape[1:]
         dataset = group.create_dataset(
-            name, values.shape, values.dtype, maxshape=(None, *shape), chunks=(rows, *shape), **options
+            name, values.shape, values.dtype, maxshape=(None, *shape), chunks=(rows, *shape), fletcher32=True, **options
         )
         dataset.attrs["units"] = units
     if len(values):
@@ -81,7 +81,7 @@ def write_arrays(group: h5py.Group, arrays: Iterable[tuple[str, Array]]) -> None
         if values.dtype == object:
             values = np.char.encode(values.astype(str), "utf-8").astype(bytes)
         options = {"compression": "gzip", "compression_opts": 1, "shuffle": True} if values.size > 256 else {}
-        group.create_dataset(path, data=values, **options)
+        group.create_dataset(path, data=values, fletcher32=bool(options), **options)
 
 
 def rows_of_scenes(group: h5py.Group, scenes: Array) -> Columns:

@@ -3,8 +3,9 @@
 import json
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from importlib.metadata import version
 from pathlib import Path
 
 import h5py
@@ -13,20 +14,28 @@ import numpy as np
 from crushform_gpu._arrays import Array, ranges
 from crushform_gpu._files import require_disk
 from crushform_gpu._inputs.plan import Plan
-from crushform_gpu._runfile.datasets import append
+from crushform_gpu._runfile.datasets import FORMAT_VERSION, append
+from crushform_gpu._runfile.opening import naming_damage, open_verified
 from crushform_gpu._runfile.stored_plan import write_plan
 from crushform_gpu._runfile.writing import writing
 from crushform_gpu._tables.words import Event
 
 SLICE_BYTES = 1 << 24
 MOST_OPEN_FILES = 100
+REDO_ITS_SCENES = "delete it, and --resume will redo its scenes"
 _FIRST_COUNTS = ("scenes", "vehicles", "vehicles_dented", *Event.words())  # the others follow by name
 
 # The rows to read from each source, and the order in which to write them once joined.
 Slice = tuple[dict[int, slice], Array | slice]
 
 
-def merge(plan: Plan, batches: Sequence[Path], output: Path, between_slices: Callable[[], None]) -> None:
+def merge(
+    plan: Plan,
+    batches: Sequence[Path],
+    output: Path,
+    between_slices: Callable[[], None],
+    attributes: Mapping[str, str] | None = None,
+) -> None:
     """`batches` hold ascending runs of scenes. They are only read, so a merge that is cut short loses nothing."""
     require_disk(output, sum(max(0, path.stat().st_size - SLICE_BYTES) for path in batches))  # less their overheads
     interim: list[Path] = []
@@ -41,7 +50,7 @@ def merge(plan: Plan, batches: Sequence[Path], output: Path, between_slices: Cal
         with writing(output) as file:
             write_plan(file, plan)
             _merge_into(file, batches, between_slices)
-            file.attrs["complete"] = True
+            file.attrs.update({"complete": True, **(attributes or {})})
     finally:
         for path in interim:
             path.unlink(missing_ok=True)
@@ -49,12 +58,18 @@ def merge(plan: Plan, batches: Sequence[Path], output: Path, between_slices: Cal
 
 def _merge_into(file: h5py.File, paths: Sequence[Path], between_slices: Callable[[], None]) -> None:
     with ExitStack() as stack:
-        sources = [stack.enter_context(h5py.File(path, "r", rdcc_nbytes=0)) for path in paths]
-        file.attrs.update(sources[0].attrs)
+        sources = []
+        for batch in paths:
+            between_slices()
+            sources.append(stack.enter_context(open_verified(batch, REDO_ITS_SCENES, rdcc_nbytes=0)))
+        if unchecked := [source.filename for source in sources if source.attrs["format_version"] == 1]:
+            stack.enter_context(naming_damage(" or ".join(unchecked), REDO_ITS_SCENES))
+        newest = max(sources, key=_format_version)  # its lists of words begin with the earlier releases'
+        file.attrs.update({**newest.attrs, "format_version": FORMAT_VERSION, "version": version("crushform-gpu")})
         counts: Counter[str] = Counter()
         for source in sources:
             counts.update(json.loads(source["counts"][()]))
-        file["words"] = sources[0]["words"][()].decode()
+        file["words"] = newest["words"][()].decode()
         file["counts"] = json.dumps({name: counts[name] for name in (*_FIRST_COUNTS, *sorted(counts))})
         frames = file.create_group("frames")
         append(frames, "time", max((source["frames/time"][()] for source in sources), key=len), "s")
@@ -62,6 +77,10 @@ def _merge_into(file: h5py.File, paths: Sequence[Path], between_slices: Callable
         for path in sorted({path for source in sources for path in _group_paths(source)} - {"frames"}):
             groups = [source[path] for source in sources if path in source]
             _merge_table(file.require_group(path), groups, between_slices)
+
+
+def _format_version(item: h5py.HLObject) -> int:
+    return int(item.file.attrs["format_version"])
 
 
 def _group_paths(group: h5py.Group) -> Iterator[str]:
@@ -75,7 +94,7 @@ def _merge_table(target: h5py.Group, groups: list[h5py.Group], between_slices: C
     tables = [dict(group) for group in groups if "scene" in group]
     if not tables:
         return
-    columns = tables[0]
+    columns = max(tables, key=lambda table: _format_version(table["scene"]))
     most_rows = max(1, SLICE_BYTES // max(c.dtype.itemsize * math.prod(c.shape[1:]) for c in columns.values()))
     for rows, order in _slices(tables, most_rows):
         between_slices()

@@ -2,10 +2,10 @@
 
 import json
 import os
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Callable, Mapping
+from functools import cached_property, wraps
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
 
 import h5py
 import numpy as np
@@ -16,7 +16,7 @@ from crushform_gpu._errors import CrushformError, InputError
 from crushform_gpu._inputs.plan import Plan
 from crushform_gpu._inputs.population import Population
 from crushform_gpu._inputs.scenario import Scenario
-from crushform_gpu._runfile.datasets import FORMAT_VERSION
+from crushform_gpu._runfile.opening import naming_damage, open_file
 from crushform_gpu._runfile.stored_plan import read_assets, read_scenario
 from crushform_gpu._tables.columns import HISTORY_TABLES, STATE_TABLES, TABLES
 from crushform_gpu._tables.reader import Reader
@@ -24,32 +24,19 @@ from crushform_gpu._tables.reader import Reader
 if TYPE_CHECKING:
     import pandas as pd
 
+_Given = ParamSpec("_Given")
+_Read = TypeVar("_Read")
 
-def open_file(path: Path, unfinished: bool = False) -> h5py.File:
-    """A run file that this release can read, or a refusal that says what the file is instead."""
-    if not path.is_file():
-        raise InputError(f"{path}: no such file")
-    try:
-        file = h5py.File(path, "r")
-    except OSError:
-        cause = "it is cut short or damaged" if h5py.is_hdf5(path) else "it is not HDF5"
-        raise InputError(f"{path} is not a run file: {cause}") from None
-    version, problem = file.attrs.get("format_version"), ""
-    if not isinstance(version, int | np.integer):
-        problem = "is not a run file: it has no format_version"
-    elif version > FORMAT_VERSION:
-        problem = (
-            f"has the newer format version {version}, and this release reads up to {FORMAT_VERSION}; "
-            "upgrade crushform-gpu"
-        )
-    elif not (unfinished or file.attrs.get("complete")):
-        problem = "is an unfinished run; go on with `crushform run --resume`"
-    elif "final" not in file:
-        problem = "is not a run file: it has no results"
-    if problem:
-        file.close()
-        raise InputError(f"{path} {problem}")
-    return file
+
+def _names_damage(method: Callable[Concatenate["Run", _Given], _Read]) -> Callable[Concatenate["Run", _Given], _Read]:
+    """HDF5 raises these when a chunk or a header fails its checksum."""
+
+    @wraps(method)
+    def checked(run: "Run", /, *arguments: _Given.args, **keywords: _Given.kwargs) -> _Read:
+        with naming_damage(run._path, signs=(OSError, KeyError, RuntimeError)):
+            return method(run, *arguments, **keywords)
+
+    return checked
 
 
 def _check_time(time: object) -> None:
@@ -66,7 +53,7 @@ class Run(Reader):
     """A finished run. It reads like a World, and `time=` picks a recorded frame instead of the end."""
 
     def __init__(self, file: h5py.File) -> None:
-        self._open_file = file
+        self._open_file, self._path = file, file.filename
 
     @property
     def _file(self) -> h5py.File:
@@ -83,6 +70,7 @@ class Run(Reader):
         return float(self._file.attrs["time"])
 
     @property
+    @_names_damage
     def times(self) -> Array:
         """[s] of the recorded frames."""
         return self._file["frames/time"][()]
@@ -100,6 +88,7 @@ class Run(Reader):
     def scenario(self) -> Scenario:
         return read_scenario(self._file)
 
+    @_names_damage
     def table(self, name: str, *, time: float | None = None, scene: ArrayLike | None = None) -> "pd.DataFrame":
         """A table at the end or at a recorded time. With a time, `events`, `hits` and `skipped` show all up to it."""
         _check_time(time)
@@ -107,6 +96,7 @@ class Run(Reader):
             scene = self._file["frames/scenes"][()]
         return self._table(name, time, scene)
 
+    @_names_damage
     def array(self, name: str, *, time: float | None = None) -> Array:
         """(scenes, vehicles): a numeric column of the `damage` table."""
         if name == "step_delta_v":
@@ -122,10 +112,12 @@ class Run(Reader):
         return self._one_lattice(scene, vehicle, time)[..., 3]
 
     @cached_property
+    @_names_damage
     def _plan(self) -> Plan:
         return Plan(self.scenario, read_assets(self._file, with_hit_log=False))
 
     @cached_property
+    @_names_damage
     def _population(self) -> Population:
         return Population(self._plan, self._file["final/scenes/scene"][()])
 
@@ -160,6 +152,7 @@ class Run(Reader):
         """[s] a moment after the stamp of the step that `time` means, as `_frame` rounds it."""
         return time + self._plan.step_seconds / 2
 
+    @_names_damage
     def _stored(
         self, table: str, time: float | None, scenes: Array | None, only: tuple[str, ...] | None = None
     ) -> Columns:
@@ -206,6 +199,7 @@ class Run(Reader):
             is_own if frame is None else is_own & (self._column(group, "time") <= frame + 1e-9)
         )
 
+    @_names_damage
     def _lattice(self, body: int, time: float | None) -> Array:
         layout = self._plan.kinds[self._population.kind[body]].layout
         group, rows = self._latest_rows(f"lattice/{layout.name}", body, time)
@@ -213,6 +207,7 @@ class Run(Reader):
             return np.zeros((*layout.resolution, 4), np.float32)
         return np.concatenate([group["displacement"][rows[-1]], group["scratch"][rows[-1]][..., None]], axis=-1)
 
+    @_names_damage
     def _part_lattices(self, body: int, time: float | None) -> dict[int, Array]:
         """By part number, the lattice (nx, ny, nz, 4) that each part last came off with, filled in its own cells."""
         layout, lattices = self._plan.kinds[self._population.kind[body]].layout, {}

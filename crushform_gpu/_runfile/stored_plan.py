@@ -1,16 +1,12 @@
 """The plan inside a run file: the scenario and everything that it names, so that the file stands alone."""
 
-import hashlib
-import io
 import json
-from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
 
-from crushform_gpu._arrays import Array
+from crushform_gpu._errors import InputError
 from crushform_gpu._inputs.assets import Assets
 from crushform_gpu._inputs.plan import Plan
 from crushform_gpu._inputs.scenario import Scenario
@@ -20,7 +16,7 @@ from crushform_gpu._runfile.datasets import read_arrays, write_arrays
 from crushform_gpu._settings.draws import Draw
 from crushform_gpu._traffic.scene import TrafficScene
 
-_TRAFFIC_TABLES = ("vehicles", "crashes", "poses", "skipped")
+TRAFFIC_TABLES = ("vehicles", "crashes", "poses", "skipped")
 
 
 def resolved_settings(plan: Plan) -> dict[str, Any]:
@@ -41,16 +37,17 @@ def resolved_settings(plan: Plan) -> dict[str, Any]:
     }
 
 
-def _as_json(value: Draw | np.ndarray | np.generic) -> Any:
+def as_json(value: Draw | np.ndarray | np.generic) -> Any:
     return {value.form: value.numbers} if isinstance(value, Draw) else value.tolist()
 
 
 def write_plan(file: h5py.File, plan: Plan) -> None:
     assets = plan.assets
-    file["scenario"] = json.dumps(plan.scenario.model_dump(), default=_as_json)
-    file["settings"] = json.dumps(resolved_settings(plan), default=_as_json)
+    file["scenario"] = json.dumps(plan.scenario.model_dump(), default=as_json)
+    file["settings"] = json.dumps(resolved_settings(plan), default=as_json)
     for layout in dict.fromkeys(kind.layout for kind in plan.kinds):
-        file.create_dataset(f"layouts/{layout.name}/nodes", data=layout.nodes.astype(np.float32)).attrs["units"] = "cm"
+        nodes = file.create_dataset(f"layouts/{layout.name}/nodes", data=layout.nodes.astype("f4"), fletcher32=True)
+        nodes.attrs["units"] = "cm"
     inputs = file.create_group("inputs")
     for number, model in enumerate(assets.models.values()):
         write_model(inputs.create_group(f"models/{number}"), model)
@@ -68,7 +65,7 @@ def write_plan(file: h5py.File, plan: Plan) -> None:
         # A column that the log lacks is one row, broadcast.
         columns = ((name, column if column.strides[0] else column[:1]) for name, column in log.columns.items())
         write_arrays(inputs.create_group("hit_log"), columns)
-    for table in _TRAFFIC_TABLES if assets.traffic else ():
+    for table in TRAFFIC_TABLES if assets.traffic else ():
         blocks = [getattr(scene, table) for scene in assets.traffic]
         index[f"traffic_{table}"] = [len(next(iter(block.values()))) for block in blocks]
         joined = ((name, np.concatenate([block[name] for block in blocks])) for name in blocks[0])
@@ -80,40 +77,9 @@ def read_plan(file: h5py.File) -> Plan:
     return Plan(read_scenario(file), read_assets(file))
 
 
-def fingerprint(plan: Plan) -> dict[str, str]:
-    """A digest of each sort of input, the same for a plan and for its stored copy. Logs count by content, not place."""
-    assets = plan.assets
-    scenario = plan.scenario.model_dump(exclude={"source", "hits", "traffic"})
-    with h5py.File(io.BytesIO(), "w") as file:
-        for number, model in enumerate(
-            [*assets.models.values(), *(Model("prop", 0, m) for m in assets.props.values())]
-        ):
-            write_model(file.create_group(str(number)), model)
-        paths: list[str] = []
-        file.visit(paths.append)
-        models = _digest([], (np.atleast_1d(file[path][()]) for path in paths if isinstance(file[path], h5py.Dataset)))
-    tables = [getattr(scene, table) for scene in assets.traffic for table in _TRAFFIC_TABLES]
-    words: list[Any] = []
-    if log := assets.hit_log:
-        tables, words = [*tables, log.columns], [log.targets, log.kinds, Path(log.source).name]
-    return {
-        "scenario": _digest(scenario),
-        "settings": _digest(resolved_settings(plan)),
-        "models": models,
-        "logs": _digest(words, (table[name] for table in tables for name in sorted(table))),
-    }
-
-
-def _digest(facts: Any, arrays: Iterable[Array] = ()) -> str:
-    digest = hashlib.sha256(json.dumps(facts, default=_as_json, sort_keys=True).encode())
-    for values in arrays:
-        digest.update(str(values.shape).encode())
-        for block in (values[first : first + (1 << 20)] for first in range(0, len(values), 1 << 20)):
-            digest.update(repr(list(map(str, block))).encode() if block.dtype.kind in "OU" else block.tobytes())
-    return digest.hexdigest()
-
-
 def read_scenario(file: h5py.File) -> Scenario:
+    if "scenario" not in file and not file.attrs["complete"]:
+        raise InputError(f"{file.filename} is part of an unfinished run; go on with `crushform run --resume`")
     return Scenario(**json.loads(file["scenario"][()]))
 
 
@@ -135,7 +101,7 @@ def read_assets(file: h5py.File, with_hit_log: bool = True) -> Assets:
         assets.hit_log = HitLog(columns, tuple(log["targets"]), tuple(log["kinds"]), log["source"])
     if index["traffic"]:
         tables = {}
-        for table in _TRAFFIC_TABLES:
+        for table in TRAFFIC_TABLES:
             edges = np.cumsum(index[f"traffic_{table}"])[:-1]
             tables[table] = {name: np.split(v, edges) for name, v in read_arrays(inputs[f"traffic/{table}"]).items()}
         for n, source in enumerate(index["traffic"]):

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from crushform_gpu._runfile.run import open_file
+from crushform_gpu._runfile.opening import open_file
 
 _BROKEN = {
     "vehicles_dented": "vehicle dented",

@@ -1,15 +1,21 @@
-"""Writing an HDF5 file atomically, on a disk that may fill up."""
+"""Writing an HDF5 file atomically and with checksums, on a disk that may fill up."""
 
 import io
+import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
 import h5py
+import numpy as np
 
 from crushform_gpu._files import remove_stale_temporaries, replacing
+from crushform_gpu._runfile.checksums import CRC_ATTRIBUTE, SEAL_BYTES, crc_of, seal_of
+
+_HDF5_LAYOUT = ("v110", "v110")  # the oldest in which headers and chunk indexes have checksums
 
 
 class _Sink(io.FileIO):
@@ -51,16 +57,31 @@ def writing(path: Path) -> Iterator[h5py.File]:
     with replacing(path, durable=True) as temporary, _Sink(temporary, "w+") as sink:
         token = _sink.set(sink)
         try:
-            with h5py.File(sink, "w") as file:
+            with h5py.File(sink, "w", libver=_HDF5_LAYOUT, userblock_size=SEAL_BYTES) as file:
                 yield file
-                file.visititems(_give_units)
+                file.visititems(_label)
+            stop_if_failed()
+            _seal(temporary, sink)
         finally:
             _sink.reset(token)
             if sink.failure:  # whatever else went wrong followed from it
                 raise sink.failure
 
 
-def _give_units(_: str, item: h5py.HLObject) -> None:
-    """Readers may count on every dataset having `units`. Where none apply, they are empty."""
-    if isinstance(item, h5py.Dataset) and "units" not in item.attrs:
-        item.attrs["units"] = ""
+def _seal(path: Path, sink: _Sink) -> None:
+    with ThreadPoolExecutor(1) as thread:  # the checksum is made while the disk is waited for
+        synced = thread.submit(os.fsync, sink.fileno())
+        seal = seal_of(path)
+        synced.result()
+    sink.seek(0)
+    sink.write(seal)
+
+
+def _label(_: str, item: h5py.HLObject) -> None:
+    """Readers may count on every dataset having a checksum and `units`. Where no units apply, they are empty."""
+    if isinstance(item, h5py.Dataset):
+        stop_if_failed()
+        if "units" not in item.attrs:
+            item.attrs["units"] = ""
+        if not item.fletcher32:
+            item.attrs[CRC_ATTRIBUTE] = np.uint32(crc_of(item))

@@ -1,0 +1,133 @@
+"""Work that another release began is finished here, unless its format is newer."""
+
+import json
+import shutil
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+from test_jobs_batches import contents
+from test_jobs_checkpoints import stopped_run
+
+import crushform_gpu as cf
+from crushform_gpu._inputs.checks import checked_plan
+from crushform_gpu._inputs.plan import Plan
+from crushform_gpu._runfile.datasets import FORMAT_VERSION
+from crushform_gpu._runfile.fingerprint import fingerprint
+from crushform_gpu._runfile.stored_plan import read_plan
+from crushform_gpu._settings.registry import SETTINGS
+from crushform_gpu._settings.setting import Setting
+
+FORMAT_1 = Path(__file__).parent / "stored/version_1"
+SMALL = cf.Scenario(scenes=2, duration=0.5, fleet=[cf.Fleet(speed=5)], hit=[cf.Hit(target="front", delta_v=9)])
+
+
+def first_digests():
+    inputs = json.loads((FORMAT_1 / "busy.h5.checkpoint/inputs.json").read_text())["inputs"]
+    return {name: inputs[name] for name in ("scenario", "settings", "models", "logs")}
+
+
+def test_batches_of_two_formats_merge_into_the_datasets_of_an_undisturbed_run(tmp_path, backend):
+    if backend != "cpu":
+        pytest.skip("the stopped run is the CPU's")
+    shutil.copytree(FORMAT_1 / "busy.h5.checkpoint", tmp_path / "mixed.h5.checkpoint")
+    scenario = cf.load_scenario(FORMAT_1 / "busy-run.toml")
+    stopped_run(scenario, tmp_path / "mixed.h5", 0.6, backend=backend, resume=True)  # now with a checkpoint of ours
+    for name in ("mixed.h5", "whole.h5"):
+        cf.run(scenario, tmp_path / name, backend=backend, resume=True)
+    mixed, whole = contents(tmp_path / "mixed.h5"), contents(tmp_path / "whole.h5")
+    assert mixed["/"] == whole["/"] | {"begun_by": "0.1.0 (format 1)"}
+    assert mixed["/"]["format_version"] == FORMAT_VERSION
+    forms = [{name: (item.get("form"), item.get("units")) for name, item in own.items()} for own in (mixed, whole)]
+    assert forms[0] == forms[1]
+
+
+def test_a_finished_output_of_format_1_counts_as_finished(tmp_path, backend, monkeypatch):
+    output = Path(shutil.copy(FORMAT_1 / "run.h5", tmp_path))
+    with h5py.File(output) as file:
+        plan = read_plan(file)
+    monkeypatch.setattr("crushform_gpu._jobs.run.checked_plan", lambda _: plan)  # its inputs' folder is gone
+    assert cf.run(SMALL, output, resume=True)["vehicles"] == 4
+    assert output.read_bytes() == (FORMAT_1 / "run.h5").read_bytes()
+
+
+def test_a_newer_format_is_refused_by_name(tmp_path, backend):
+    output, newer = tmp_path / "run.h5", FORMAT_VERSION + 1
+
+    def refused(name):
+        return pytest.raises(cf.InputError, match=f"{name} has the newer format version {newer}")
+
+    def renumber(path):
+        with h5py.File(path, "r+") as file:
+            file.attrs["format_version"] = newer
+
+    stopped_run(SMALL, output, backend=backend)
+    manifest = tmp_path / "run.h5.checkpoint/inputs.json"
+    renumber(manifest.with_name("scenes-0-1.checkpoint.h5"))
+    with refused("scenes-0-1.checkpoint.h5"):
+        cf.run(SMALL, output, backend=backend, resume=True)
+    manifest.write_text(json.dumps({"format_version": newer}))
+    with refused("run.h5.checkpoint"):
+        cf.run(SMALL, output, backend=backend, resume=True)
+    cf.run(SMALL, output, backend=backend, force=True)
+    renumber(output)
+    with refused("run.h5"):
+        cf.run(SMALL, output, backend=backend, resume=True)
+    with refused("run.h5"):
+        cf.load_world(output, backend)
+
+
+def test_a_later_setting_is_a_change_only_away_from_its_default(monkeypatch):
+    for group in ("world", "profile", "glass", "hinge", "tree"):
+        monkeypatch.setitem(SETTINGS, f"{group}.later", Setting(f"{group}.later", 1.0, "", "Of a later release."))
+    scenario = cf.load_scenario(FORMAT_1 / "busy-run.toml")
+    plan = checked_plan(scenario)
+    assert plan.kinds[0].panes[0]["glass.later"] == 1 and fingerprint(plan) == first_digests()
+    changed = checked_plan(scenario.replace(overrides={"glass.later": 2}))
+    assert fingerprint(changed)["settings"] != first_digests()["settings"]
+
+
+def test_a_later_scenario_key_is_a_change_only_away_from_its_default():
+    class LaterFleet(cf.Fleet):
+        trailer: bool = False
+
+    class LaterScenario(cf.Scenario):
+        fleet: list[LaterFleet]
+        kerb: tuple[float, ...] = ()
+
+    plan = checked_plan(cf.load_scenario(FORMAT_1 / "busy-run.toml"))
+    keys = plan.scenario.model_dump()
+
+    def digest(**changes):
+        return fingerprint(Plan(LaterScenario(**keys | changes), plan.assets))["scenario"]
+
+    assert digest() == first_digests()["scenario"]
+    towing = [fleet | {"trailer": True} for fleet in keys["fleet"]]
+    assert len({digest(), digest(kerb=[1]), digest(fleet=towing)}) == 3
+
+
+@pytest.mark.parametrize("attribute", [{"version": "0.0.9"}, {"format_version": 1}, {"begun_by": "0.0.9 (format 1)"}])
+def test_replay_allows_another_release_its_own_rounding(tmp_path, backend, attribute):
+    path, seen = tmp_path / "run.h5", tmp_path / "seen.h5"
+    counts = cf.run(SMALL, path, backend=backend)
+    with h5py.File(path, "r+") as file:
+        file["events/value"][0] *= np.float32(1.0001)
+    with pytest.raises(cf.CrushformError, match="may have been changed"):
+        cf.replay(path, seen, scene=[0, 1], backend=backend)
+    with h5py.File(path, "r+") as file:
+        file.attrs.update(attribute)
+    assert cf.replay(path, seen, scene=[0, 1], backend=backend) == counts
+    with h5py.File(path, "r+") as file:
+        file["events/value"][0] *= 2
+    with pytest.raises(cf.CrushformError, match="recorded with the release"):
+        cf.replay(path, seen, scene=[0, 1], backend=backend, force=True)
+
+
+def test_a_world_remembers_the_release_that_began_it(tmp_path, backend):
+    source = FORMAT_1 / "checkpoint.h5"
+    for name in ("once.h5", "twice.h5"):
+        with cf.load_world(source, backend) as world:
+            world.save(source := tmp_path / name)
+    with h5py.File(source) as file:
+        assert (file.attrs["format_version"], file.attrs["begun_by"]) == (FORMAT_VERSION, "0.1.0 (format 1)")
