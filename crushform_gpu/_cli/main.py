@@ -5,7 +5,15 @@ import sys
 
 import typer
 
-from crushform_gpu._cli import fit_command, import_command, replay_command, run_command, table_command, view_commands
+from crushform_gpu._cli import (
+    check_command,
+    fit_command,
+    import_command,
+    replay_command,
+    run_command,
+    table_command,
+    view_commands,
+)
 from crushform_gpu._errors import CrushformError, InputError
 
 app = typer.Typer(
@@ -19,6 +27,7 @@ app.command("run")(run_command.run)
 app.command("replay")(replay_command.replay)
 app.command("table")(table_command.table)
 app.command("info")(view_commands.info)
+app.command("check")(check_command.check)
 app.command("settings")(table_command.settings)
 app.command("import")(import_command.import_mesh)
 app.command("fit")(fit_command.fit)
