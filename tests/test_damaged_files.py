@@ -177,7 +177,10 @@ def test_a_read_failure_in_format_1_is_named(tmp_path, backend, name):
     data = path.read_bytes()
     with h5py.File(path, "r+") as file:
         del file["counts" if name.endswith(BATCH) else "state/stage"]
-    for copy in (path.read_bytes(), data[: len(data) // 2], zeroed(data, 0), data.replace(b"TREE", b"FREE")):
+    copies = [path.read_bytes(), data[: len(data) // 2], zeroed(data, 0), data.replace(b"TREE", b"FREE")]
+    if heap := data.find(b"GCOL") + 1:  # zeros in a heap of text would hang HDF5
+        copies.append(data[: heap + 15] + bytes(64) + data[heap + 79 :])
+    for copy in copies:
         path.write_bytes(copy)
         with named(path):
             if name == "busy-world.h5":

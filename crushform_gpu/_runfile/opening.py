@@ -12,10 +12,9 @@ import numpy as np
 from crushform_gpu._errors import CrushformError, InputError
 from crushform_gpu._runfile.checksums import CRC_ATTRIBUTE, crc_of, is_sealed
 from crushform_gpu._runfile.datasets import FORMAT_VERSION
+from crushform_gpu._runfile.unsealed import has_no_seal, has_sound_heaps, read_through
 
-_HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"  # with which a file of format 1 begins, having no seal
 _TEXTS = ("scenario", "settings", "counts", "words", "inputs/index")
-_SLICE_BYTES = 1 << 24
 USE_A_COPY = "use another copy"
 
 
@@ -89,19 +88,19 @@ def open_verified(path: Path, advice: str = USE_A_COPY, **options: Any) -> h5py.
     if not path.is_file():
         raise InputError(f"{path}: no such file")
     with naming_damage(path, advice):
-        with path.open("rb") as stream:
-            has_no_seal = stream.read(len(_HDF5_SIGNATURE)) == _HDF5_SIGNATURE
-        if not (has_no_seal or is_sealed(path)):
+        is_unsealed = has_no_seal(path)
+        if is_unsealed and not has_sound_heaps(path):
+            raise damaged(path, "its text cannot be read", advice)
+        if not (is_unsealed or is_sealed(path)):
             refuse_newer(path, _stated_version(path))
             raise damaged(path, "it does not match its checksum: it is cut short, changed or not ours", advice)
         file = h5py.File(path, "r", **options)
         with _closed_on_error(file):
             _require_results(path, file, unfinished=True)
-            if has_no_seal and file.attrs["format_version"] > 1:
+            if is_unsealed and file.attrs["format_version"] > 1:
                 raise damaged(path, "its checksum is gone, as after a copy with an HDF5 tool", advice)
-            if has_no_seal:
-                _read_through("/", file)
-                file.visititems(_read_through)
+            if is_unsealed:
+                read_through(file)
     return file
 
 
@@ -139,15 +138,3 @@ def _stated_version(path: Path) -> int:
     with suppress(OSError, KeyError, RuntimeError, TypeError, ValueError), h5py.File(path, "r") as file:
         return int(file.attrs["format_version"])
     return 0
-
-
-def _read_through(_: str, item: h5py.HLObject) -> None:
-    dict(item.attrs)
-    if not isinstance(item, h5py.Dataset):
-        return
-    if not item.ndim or not item.size:
-        item[()]
-        return
-    rows = max(1, _SLICE_BYTES * len(item) // item.nbytes)
-    for first in range(0, len(item), rows):
-        item[first : first + rows]
