@@ -1,5 +1,6 @@
 """A run that is killed, stopped or starved of disk loses nothing, and a saved world goes on exactly."""
 
+import errno
 import os
 import random
 import signal
@@ -179,6 +180,18 @@ def test_a_disk_that_fills_at_any_byte_gives_the_same_error(make_world, tmp_path
         with files_limited_to(size), pytest.raises(cf.CrushformError, match="cannot be written"):
             world.save(path)
         assert path.read_bytes() == whole and names_in(tmp_path) == ["world.h5"]
+
+
+def test_a_disk_that_fails_while_syncing_gives_that_error_too(make_world, tmp_path, monkeypatch):
+    def fail_once(_):  # as Linux does: the next sync succeeds
+        monkeypatch.undo()
+        raise OSError(errno.EIO, "")
+
+    world = make_world()
+    monkeypatch.setattr(os, "fsync", fail_once)
+    with pytest.raises(cf.CrushformError, match="cannot be written: Input/output error"):
+        world.save(tmp_path / "world.h5")
+    assert names_in(tmp_path) == []
 
 
 def test_a_second_run_to_one_output_is_refused_and_stale_files_go(tmp_path, backend):

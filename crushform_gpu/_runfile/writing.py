@@ -2,8 +2,8 @@
 
 import io
 import os
+import threading
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
@@ -16,12 +16,15 @@ from crushform_gpu._files import remove_stale_temporaries, replacing
 from crushform_gpu._runfile.checksums import CRC_ATTRIBUTE, SEAL_BYTES, crc_of, seal_of
 
 _HDF5_LAYOUT = ("v110", "v110")  # the oldest in which headers and chunk indexes have checksums
+_SYNC_BYTES = 1 << 24
 
 
 class _Sink(io.FileIO):
     """Keeps a failed write from HDF5, which can then neither close its file nor exit without crashing."""
 
     failure: OSError | None = None
+    _unsynced_bytes = 0
+    _syncing: threading.Thread | None = None
 
     def write(self, data: Any) -> int:
         whole = rest = memoryview(data).cast("B")
@@ -30,7 +33,26 @@ class _Sink(io.FileIO):
                 rest = rest[super().write(rest) :]
         except OSError as error:
             self.failure = OSError(error.errno, error.strerror)  # its traceback would keep HDF5's buffer
+        self._unsynced_bytes += len(whole)
+        if self._unsynced_bytes >= _SYNC_BYTES:
+            self.start_syncing()
         return len(whole)
+
+    def start_syncing(self) -> None:
+        """Let the disk work while the next rows and the seal are made, so that the last sync has little to wait for."""
+        if not (self._syncing and self._syncing.is_alive()):
+            self._unsynced_bytes, self._syncing = 0, threading.Thread(target=self._sync)
+            self._syncing.start()
+
+    def _sync(self) -> None:
+        try:
+            os.fsync(self.fileno())
+        except OSError as error:
+            self.failure = OSError(error.errno, error.strerror)
+
+    def finish_syncing(self) -> None:
+        if self._syncing:
+            self._syncing.join()
 
     def truncate(self, size: int | None = None) -> int:
         try:
@@ -64,17 +86,15 @@ def writing(path: Path) -> Iterator[h5py.File]:
             _seal(temporary, sink)
         finally:
             _sink.reset(token)
+            sink.finish_syncing()
             if sink.failure:  # whatever else went wrong followed from it
                 raise sink.failure
 
 
 def _seal(path: Path, sink: _Sink) -> None:
-    with ThreadPoolExecutor(1) as thread:  # the checksum is made while the disk is waited for
-        synced = thread.submit(os.fsync, sink.fileno())
-        seal = seal_of(path)
-        synced.result()
+    sink.start_syncing()
     sink.seek(0)
-    sink.write(seal)
+    sink.write(seal_of(path))
 
 
 def _label(_: str, item: h5py.HLObject) -> None:
