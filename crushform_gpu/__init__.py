@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from crushform_gpu._engine.requests import BoxDamage
+    from crushform_gpu._engine.inputs.requests import BoxDamage
     from crushform_gpu._engine.world import World, load_world
     from crushform_gpu._errors import CrushformError, InputError
     from crushform_gpu._inputs.scenario import (
@@ -49,7 +49,7 @@ __all__ = [
 
 # Imported on first use, so that reading a run file, or asking for --help, never loads the engine.
 _HOMES = {
-    "BoxDamage": "_engine.requests",
+    "BoxDamage": "_engine.inputs.requests",
     "CrushformError": "_errors",
     "InputError": "_errors",
     "Run": "_runfile.run",

@@ -1,5 +1,6 @@
 """Array aliases, and columns: a table as a dict of equally long arrays."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -61,3 +62,22 @@ def rank_in_run(keys: Array) -> Array:
     is_first = np.ones(len(keys), bool)
     is_first[1:] = keys[1:] != keys[:-1]
     return index - np.maximum.accumulate(np.where(is_first, index, 0))
+
+
+def order_by(*keys: Array) -> Array:
+    """A stable order by non-negative whole keys, the first foremost. As one packed key, rows in near order sort fast."""
+    spans = [int(key.max(initial=0)) + 1 for key in keys]
+    if math.prod(spans) >= 1 << 63:
+        return np.lexsort(keys[::-1])
+    packed = keys[0].astype(np.int64)
+    for key, span in zip(keys[1:], spans[1:], strict=True):
+        packed *= span
+        packed += key
+    return packed.argsort(kind="stable")
+
+
+def marks(count: int, chosen: Array) -> Array:
+    """A mask of that length. Untouched zero pages cost nothing, so this is cheap even for a huge fleet."""
+    mask = np.zeros(count, bool)
+    mask[chosen] = True
+    return mask

@@ -1,50 +1,43 @@
 """From a hit as it was given to where it lands, what it reaches, and whether it dents."""
 
 import math
+from typing import Any
 
 from crushform_gpu._sample_counts import TARGET_TRIANGLES
-from crushform_gpu.kernels.algebra import (
-    about,
-    across,
-    cross,
-    dot,
-    heading_of,
-    read,
-    read_down,
-    turned,
-    unit,
-    vector,
-    whole,
-    write_down,
-)
+from crushform_gpu.kernels.algebra import about, across, cross, dot, greatest, heading_of, level, turned, unit, vector
+from crushform_gpu.kernels.constants import Constants
 from crushform_gpu.kernels.hashing import AIM, draw, key_of, mix
+from crushform_gpu.kernels.internals import ti
 from crushform_gpu.kernels.lattice import in_cells
+from crushform_gpu.kernels.launch import Int, Kernel, Row, Vector, func, threads
+from crushform_gpu.kernels.messages import Outcome, Progress, Signal, report
 from crushform_gpu.kernels.panes import match_pane, swing_of
-from crushform_gpu.kernels.rows import (
-    Body,
-    BodyCode,
-    Definition,
-    Hit,
-    HitCode,
-    Mode,
-    Outcome,
-    PartState,
-    Shape,
-    Vehicle,
-)
-from crushform_gpu.kernels.runtime import Floats2, Floats3, Int, Ints2, Ints3, Kernel, Shared, Vector, func, ti
+from crushform_gpu.kernels.state import PartState, State, swept_pose, unless_stalled
 
-# A target is a run of rows of three corners and a normal: its middle, as a triangle of no size, then the drawn ones.
 TARGET_ROWS = 1 + TARGET_TRIANGLES
 _UNIT_SLACK = 2e-6  # a direction this near unit length is kept to the bit, so that recorded hits run again exactly
 _SIDE_TRADE_CM = 50.0  # facing a side squarely counts as much as being this much nearer to it
 
 
 @func
-def _side_and_clock(definitions: Shared, definition: Int, scale: Vector, point: Vector, direction: Vector) -> Vector:
+def leads_its_vehicle(hits: Any, n: Int) -> Int:
+    """Whether this is its vehicle's first hit of the batch. That one's thread, or team, takes them all in turn."""
+    return n == 0 or hits[ti.max(n - 1, 0)].body != hits[n].body
+
+
+@func
+def end_of_vehicle(s: State, hits: Any, first: Int) -> Int:
+    end = first + 1
+    while end < s.counts.hits and hits[ti.min(end, s.counts.hits - 1)].body == hits[first].body:
+        end += 1
+    return end
+
+
+@func
+def _side_and_clock(definition: Row, scale: Vector, point: Vector, direction: Vector) -> Any:
     """Which of SIDES was hit, and the hour that the force came from (0: from above or below)."""
-    from_high = (point - read(3, definitions, definition, Definition.box_high) * scale) / _SIDE_TRADE_CM - direction
-    from_low = (read(3, definitions, definition, Definition.box_low) * scale - point) / _SIDE_TRADE_CM + direction
+    from_high = (point - definition.box_high * scale) / _SIDE_TRADE_CM - direction
+    from_low = (definition.box_low * scale - point) / _SIDE_TRADE_CM + direction
     scores = vector(from_high[0], from_low[0], from_high[1], from_low[1], from_high[2])
     side, best = 0, scores[0]
     for other in ti.static(range(1, 5)):
@@ -53,96 +46,91 @@ def _side_and_clock(definitions: Shared, definition: Int, scale: Vector, point: 
     clock = 0
     if direction[0] ** 2 + direction[1] ** 2 > 0.01:
         clock = (int(ti.atan2(direction[1], -direction[0]) * (6 / math.pi) + 12.5) + 11) % 12 + 1
-    return vector(side, clock)
+    return side, clock
+
+
+@func
+def _land(c: Constants, s: State, hit: Row, vehicle: Row, kind: Int) -> Any:
+    """Its point and unit direction, and whether the model has its target."""
+    key, scale = mix(mix(key_of(vehicle.key), AIM), vehicle.aim_count), vehicle.scale
+    if hit.random != 0 or hit.spread_deg > 0:
+        vehicle.aim_count += 1
+    point, direction, has_target = hit.point, hit.direction, True
+    if hit.target >= 0:
+        target = c.targets[kind * c.target_slots + hit.target]
+        row, weights = target.first_triangle, vector(0.0, 0.0)
+        has_target = row >= 0
+        if has_target:
+            if hit.random != 0:
+                row += 1 + int(draw(key, 0) * TARGET_TRIANGLES)
+                weights = vector(draw(key, 1), draw(key, 2))
+                if weights[0] + weights[1] > 1:
+                    weights = 1 - weights
+            triangle = c.triangles[row]
+            edges = (triangle.b - triangle.a) * weights[0] + (triangle.c - triangle.a) * weights[1]
+            point, direction = (triangle.a + edges) * scale, -triangle.normal / scale
+            state, angle, pin, axis = swing_of(c, s, hit.body, target.part)
+            if angle != 0 and state != PartState.GONE.value:
+                point, direction = pin + about(point - pin, axis, angle), about(direction, axis, angle)
+    if ti.abs(dot(direction, direction) - 1) > _UNIT_SLACK:
+        direction = unit(direction)
+    if hit.spread_deg > 0:  # uniform over the cone's solid angle
+        cosine = 1 - draw(key, 3) * (1 - ti.cos(hit.spread_deg * (math.pi / 180)))
+        sideways, turn = across(direction), heading_of(draw(key, 4) * (2 * math.pi))
+        aside = sideways * turn[0] + cross(direction, sideways) * turn[1]
+        direction = unit(direction * cosine + aside * ti.sqrt(ti.max(1 - cosine * cosine, 0)))
+    return point, direction, has_target
+
+
+@func
+def _strike_glass(c: Constants, s: State, n: Int, hit: Row, is_outside: Int) -> None:
+    half_width, half_height = vector(0.0, 0.0, 0.0), vector(0.0, 0.0, 0.0)
+    if hit.patch[0] > 0:
+        sideways = across(hit.direction)
+        half_width, half_height = sideways * (hit.patch[0] / 2), cross(hit.direction, sideways) * (hit.patch[1] / 2)
+    # An open door's window may stand outside the lattice, and can be hit there.
+    pane, closed = match_pane(c, s, hit.body, hit.point, half_width, half_height, -1.0, int(is_outside))
+    if pane >= 0:
+        rules, delta_v = c.glass[s.vehicles[hit.body].definition * c.pane_slots + pane], hit.delta_v
+        if delta_v >= rules.crack_delta_v or hit.kind != 0:
+            signal = ti.select(delta_v >= rules.break_delta_v, Signal.HIT_BREAKS.value, Signal.HIT_CRACKS.value)
+            strength = (delta_v - rules.crack_delta_v) / (rules.break_delta_v - rules.crack_delta_v)
+            signal = ti.select(hit.kind != 0, Signal.POINT_DAMAGE.value, signal)
+            report(s, hit.body, pane, hit.body * c.pane_slots + pane, signal, n, delta_v, strength, closed)
+
+
+@func
+def _aim(c: Constants, s: State, n: Int, hit: Row) -> None:
+    vehicle = s.vehicles[hit.body]
+    definition = c.definitions[vehicle.definition]
+    point, direction, has_target = _land(c, s, hit, vehicle, definition.kind)
+    cells = in_cells(definition, point / vehicle.scale)
+    is_outside = greatest(ti.max(-cells, cells - definition.resolution + 1)) > 1e-4
+    is_hard = hit.delta_v > definition.min_delta_v or hit.press_cm > 0
+    outcome = Outcome.NO_DENT.value
+    if not has_target:
+        outcome = Outcome.NO_TARGET.value
+    elif is_outside:
+        outcome = Outcome.OUTSIDE.value
+    elif is_hard and hit.kind == 0 and definition.dents != 0:
+        outcome, vehicle.is_dented = Outcome.DENTS.value, 1
+        if vehicle.directory == 0:
+            vehicle.directory = ti.atomic_add(s.counts.directory_words, definition.tile_count + c.slots.mounts)
+    origin, heading = swept_pose(s.bodies[hit.body])
+    hit.side, hit.clock = _side_and_clock(definition, vehicle.scale, point, direction)
+    hit.cell, hit.offset = s.bodies[hit.body].cell, origin + turned(level(point) / 100, heading)
+    hit.point, hit.direction, hit.outcome = point, direction, outcome
+    hit.progress = ti.select(outcome == Outcome.DENTS.value, Progress.WAITING.value, Progress.DENTED.value)
+    if has_target and definition.judges_glass != 0:
+        _strike_glass(c, s, n, hit, is_outside)
 
 
 @Kernel
-def aim_hits(
-    hits: Floats2,
-    codes: Ints2,
-    closed_points: Floats2,
-    vehicles: Ints2,
-    shapes: Floats2,
-    definitions: Floats2,
-    targets: Ints3,
-    triangles: Floats2,
-    panes: Floats3,
-    maps: Floats2,
-    parts: Floats2,
-    mounts: Floats3,
-    part_slots: Int,
-    bodies: Floats2,
-    body_codes: Ints2,
-) -> None:
-    """No body appears twice. `targets` (kind, target) holds the first row in `triangles`, and a pane's part."""
-    for h in range(hits.shape[1]):
-        body, target, spread = codes[HitCode.body, h], codes[HitCode.target, h], hits[Hit.spread, h]
-        definition = vehicles[body, Vehicle.definition]
-        kind, scale = whole(definitions, definition, Definition.kind), read(3, shapes, body, Shape.scale)
-        key = mix(mix(key_of(vehicles[body, Vehicle.key]), AIM), vehicles[body, Vehicle.aim_count])
-        if codes[HitCode.is_random, h] != 0 or spread > 0:
-            vehicles[body, Vehicle.aim_count] = vehicles[body, Vehicle.aim_count] + 1
-        point, direction = read_down(3, hits, Hit.point, h), read_down(3, hits, Hit.direction, h)
-        outcome = Outcome.NO_DENT.value
-        if target >= 0:
-            row = targets[kind, target, 0]
-            if row < 0:
-                outcome = Outcome.NO_TARGET.value
-            else:
-                weights = vector(0.0, 0.0)
-                if codes[HitCode.is_random, h] != 0:
-                    row += 1 + int(draw(key, 0) * TARGET_TRIANGLES)
-                    weights = vector(draw(key, 1), draw(key, 2))
-                    if weights[0] + weights[1] > 1:
-                        weights = 1 - weights
-                corner = read(3, triangles, row, 0)
-                edges = (read(3, triangles, row, 3) - corner) * weights[0] + (
-                    read(3, triangles, row, 6) - corner
-                ) * weights[1]
-                point, direction = (corner + edges) * scale, -read(3, triangles, row, 9) / scale
-                state, angle, pin, axis = swing_of(
-                    parts, mounts, part_slots, body, kind, targets[kind, target, 1], scale
-                )
-                if angle != 0 and state != PartState.GONE.value:
-                    point, direction = pin + about(point - pin, axis, angle), about(direction, axis, angle)
-        if ti.abs(dot(direction, direction) - 1) > _UNIT_SLACK:
-            direction = unit(direction)
-        if spread > 0:  # uniform over the cone's solid angle
-            cosine = 1 - draw(key, 3) * (1 - ti.cos(spread * (math.pi / 180)))
-            level, turn = across(direction), heading_of(draw(key, 4) * (2 * math.pi))
-            aside = level * turn[0] + cross(direction, level) * turn[1]
-            direction = unit(direction * cosine + aside * ti.sqrt(ti.max(1 - cosine * cosine, 0)))
-
-        cells = in_cells(definitions, definition, point / scale)
-        beyond = ti.max(-cells, cells - read(3, definitions, definition, Definition.resolution) + 1)
-        is_outside = ti.max(beyond[0], beyond[1], beyond[2]) > 1e-4
-        pane, closed = -1, point
-        if outcome != Outcome.NO_TARGET.value:
-            if definitions[definition, Definition.judges_glass] != 0:
-                half_width, half_height = vector(0.0, 0.0, 0.0), vector(0.0, 0.0, 0.0)
-                if hits[Hit.patch, h] > 0:
-                    level = across(direction)
-                    half_width = level * (hits[Hit.patch, h] / 2)
-                    half_height = cross(direction, level) * (hits[Hit.patch + 1, h] / 2)
-                # An open door's window may stand outside the lattice, and can be hit there.
-                pane, closed = match_pane(
-                    definitions, panes, maps, parts, mounts, part_slots, body, definition, scale,
-                    point, half_width, half_height, -1.0, int(is_outside),
-                )  # fmt: skip
-            is_hard = hits[Hit.delta_v, h] > definitions[definition, Definition.min_delta_v] or hits[Hit.press, h] > 0
-            if is_outside:
-                outcome = Outcome.OUTSIDE.value
-            elif is_hard and codes[HitCode.kind, h] == 0 and definitions[definition, Definition.dents] != 0:
-                outcome = Outcome.DENTS.value
-
-        heading, origin = read(2, bodies, body, Body.heading), read(2, bodies, body, Body.offset)
-        if body_codes[body, BodyCode.mode] == Mode.POSED.value:
-            heading = turned(heading, heading_of(bodies[body, Body.path + 2]))
-            origin += read(2, bodies, body, Body.path)
-        write_down(hits, Hit.point, h, point)
-        write_down(hits, Hit.direction, h, direction)
-        write_down(hits, Hit.offset, h, origin + turned(vector(point[0], point[1]) / 100, heading))
-        write_down(closed_points, 0, h, closed)
-        write_down(codes, HitCode.outcome, h, vector(outcome, pane))
-        write_down(codes, HitCode.side, h, _side_and_clock(definitions, definition, scale, point, direction))
-        write_down(codes, HitCode.cell, h, read(2, body_codes, body, BodyCode.cell))
+def aim_hits(c: Constants, s: State, hits: Any, given: Int) -> None:
+    """Of the hits that Python has `given`, or else of this step's crashes."""
+    if given > 0:
+        s.counts.hits = given
+    for first in range(threads(unless_stalled(s, s.counts.hits))):
+        if leads_its_vehicle(hits, first):
+            for n in range(first, end_of_vehicle(s, hits, first)):
+                _aim(c, s, n, hits[n])

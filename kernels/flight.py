@@ -13,15 +13,15 @@ from crushform_gpu.kernels.algebra import (
     dot,
     length,
     quaternion,
-    read,
     rotated,
     shortest_turn,
     unit,
     vector,
-    write,
 )
-from crushform_gpu.kernels.rows import GRAVITY, Row, span
-from crushform_gpu.kernels.runtime import Float, Floats1, Floats2, Int, Kernel, Shared, Vector, func, ti
+from crushform_gpu.kernels.constants import GRAVITY
+from crushform_gpu.kernels.internals import ti
+from crushform_gpu.kernels.launch import Float, Int, Kernel, Row, Vector, func, threads
+from crushform_gpu.kernels.records import Record, floats, ints
 
 MAX_IMPACTS = 16
 LEAST_BOUNCE_SPEED = 0.25  # [m/s] a slower rebound stays on the ground
@@ -29,53 +29,31 @@ LIE_DOWN_SECONDS = 0.2  # the least time from first touching the ground to lying
 FLYING, RESTING, SINKING, GONE = range(4)
 
 
-class Flight(Row):
-    """Floats: a throw. Metres, from an origin on the ground that the host keeps in float64."""
+class Whereabouts(Record):
+    """A thrown thing at some time."""
 
-    position = span(3)
-    velocity = span(3)
-    rotation = span(4)
-    spin = span(3)  # [radians/s] about the world's axes
-    half = span(3)  # of its bounds
-    mesh = span()  # a shard's entry in its pane's list of meshes
-
-
-class Ground(Row):
-    """Floats: how a thrown thing meets the ground and leaves the scene. Seconds, as the shard settings are."""
-
-    lifetime_seconds = span()
-    rest_seconds = span()
-    sink_seconds = span()
-    collision_delay_seconds = span()
-    bounce = span()
-    friction = span()
-
-
-class Pose(Row):
-    """Floats: a thrown thing at some time."""
-
-    position = span(3)
-    velocity = span(3)
-    rotation = span(4)
-    spin = span(3)
-    state = span()
+    position = floats(3)
+    velocity = floats(3)
+    rotation = floats(4)
+    spin = floats(3)
+    state = ints()
 
 
 @func
-def first_impact(flights: Shared, n: Int, delay: Float) -> Any:
+def first_impact(flight: Row, delay: Float) -> Any:
     """When it meets the ground, how fast it is falling then, and the height at which it will lie."""
-    half = read(3, flights, n, Flight.half)
+    half = flight.half
     lying = ti.min(half[0], half[1], half[2])
-    rising, height = flights[n, Flight.velocity + 2], flights[n, Flight.position + 2] - lying
+    rising, height = flight.velocity[2], flight.position[2] - lying
     time = ti.max((rising + ti.sqrt(ti.max(rising * rising + 2 * GRAVITY * height, 0.0))) / GRAVITY, delay)
     return time, ti.max(GRAVITY * time - rising, 0.0), lying
 
 
 @func
-def travel(flights: Shared, n: Int, delay: Float, bounce: Float, friction: Float, until: Float) -> Any:
+def travel(flight: Row, delay: Float, bounce: Float, friction: Float, until: Float) -> Any:
     """Its place and velocity at a time, when it first lands, and when it comes to rest."""
-    landing, falling, lying = first_impact(flights, n, delay)
-    start, thrown = read(3, flights, n, Flight.position), read(3, flights, n, Flight.velocity)
+    landing, falling, lying = first_impact(flight, delay)
+    start, thrown = flight.position, flight.velocity
     speed = length(vector(thrown[0], thrown[1]))
     course = unit(vector(thrown[0], thrown[1], 0.0))
     aloft = ti.min(until, landing)
@@ -122,16 +100,15 @@ def _lying_flat(rotation: Vector, half: Vector) -> Vector:
 
 
 @Kernel
-def settle(flights: Floats2, ground: Floats2, ages: Floats1, poses: Floats2) -> None:
+def settle(flights: Any, grounds: Any, ages: Any, count: Int, poses: Any) -> None:
     """Each thrown thing at its age [s]."""
-    for n in range(flights.shape[0]):
-        age, half, spin = ages[n], read(3, flights, n, Flight.half), read(3, flights, n, Flight.spin)
-        delay = ground[n, Ground.collision_delay_seconds]
-        place, velocity, landing, rest = travel(
-            flights, n, delay, ground[n, Ground.bounce], ground[n, Ground.friction], age
-        )
+    for n in range(threads(count, 1024)):
+        flight, ground, pose = flights[n], grounds[n], poses[n]
+        age, half, spin = ages[n], flight.half, flight.spin
+        delay = ground.collision_delay_seconds
+        place, velocity, landing, rest = travel(flight, delay, ground.bounce, ground.friction, age)
         turned_by = length(spin) * ti.min(age, landing) % (4 * math.pi)
-        rotation = composed(quaternion(unit(spin), turned_by), read(4, flights, n, Flight.rotation))
+        rotation = composed(quaternion(unit(spin), turned_by), flight.rotation)
         if age > landing:
             flat = _lying_flat(rotation, half)
             lain = clamp((age - landing) / ti.min(rest - landing, 0.6), 0.0, 1.0)
@@ -139,14 +116,10 @@ def settle(flights: Floats2, ground: Floats2, ages: Floats1, poses: Floats2) -> 
         if age >= delay:  # a corner must not dip under the ground while it turns
             up = rotated(vector(0.0, 0.0, 1.0), rotation * vector(1.0, -1.0, -1.0, -1.0))
             place[2] = ti.max(place[2], dot(ti.abs(up), half))
-        sinking = age - rest - ground[n, Ground.rest_seconds]
+        sinking = age - rest - ground.rest_seconds
         state = ti.select(age < rest, FLYING, RESTING)
-        if sinking >= ground[n, Ground.sink_seconds] or age >= ground[n, Ground.lifetime_seconds]:
+        if sinking >= ground.sink_seconds or age >= ground.lifetime_seconds:
             state, place[2] = GONE, -place[2]
         elif sinking > 0:
-            state, place[2] = SINKING, place[2] * (1 - 2 * sinking / ground[n, Ground.sink_seconds])
-        write(poses, n, Pose.position, place)
-        write(poses, n, Pose.velocity, velocity)
-        write(poses, n, Pose.rotation, rotation)
-        write(poses, n, Pose.spin, spin)
-        poses[n, Pose.state] = state
+            state, place[2] = SINKING, place[2] * (1 - 2 * sinking / ground.sink_seconds)
+        pose.position, pose.velocity, pose.rotation, pose.spin, pose.state = place, velocity, rotation, spin, state

@@ -1,99 +1,100 @@
-"""How a lattice lies in a page, and how it is read.
+"""How a lattice lies in memory, and how it is read.
 
 Nodes are stored in tiles of 4 x 4 in y and z, which is why a resolution is made of multiples of 4. A tile holds its 16
 x displacements, then y, then z, then scratch: a SIMD register each on a CPU, a coalesced read each on a GPU.
+
+A vehicle gets a tile when a dent first reaches it. Its *directory* has an entry for each of its tiles, and then the
+thresholds that each of its boxes has crossed. An entry above 0 is a tile of its own. Any other is minus the number of a
+tile that must be copied before it is changed: tile 0, which is all zeros, or one that a lost part keeps as its shape.
 """
 
 from typing import Any
 
-from crushform_gpu.kernels.algebra import at, clamp, read, vector, whole
-from crushform_gpu.kernels.rows import Definition
-from crushform_gpu.kernels.runtime import (
-    LANES,
-    Floats1,
-    Floats2,
-    Int,
-    Ints1,
-    Ints2,
-    Kernel,
-    Shared,
-    Vector,
-    func,
-    ti,
-    traced,
-)
+from crushform_gpu.kernels.algebra import clamp, vector
+from crushform_gpu.kernels.constants import Constants
+from crushform_gpu.kernels.internals import hold, ti
+from crushform_gpu.kernels.launch import Int, Row, Vector, func
+from crushform_gpu.kernels.records import floats, ints
+from crushform_gpu.kernels.runtime import MOST_WORDS
+from crushform_gpu.kernels.state import State
+from crushform_gpu.kernels.tables import Table
+from crushform_gpu.kernels.views import LANES
 
 CHANNELS = 4  # x, y, z, scratch
 TILE = CHANNELS * LANES
-NODE_CHANNELS = 5  # of the table of nodes, tiled the same way: rest x, y, z, zone stiffness, zone cap
+REST_CHANNELS = 5  # of `Constants.tiles`, which are laid out the same way: rest x, y, z, zone stiffness, zone cap
 
 
-@traced
+class Bank:
+    """The tiles of a run of vehicles. One table holds only so many, so kernels that need them run once a bank."""
+
+    def __init__(self, number: int, first_vehicle: int, end_vehicle: int) -> None:
+        self.number, self.first_vehicle, self.end_vehicle = number, first_vehicle, end_vehicle
+        self.tiles = Table(floats(), TILE)
+        self.free = Table(ints())  # a stack, from `State.tiles_used` on; 0 at place n stands for tile n + 1
+        self.spare = Table(ints())  # tiles that a CPU's threads have taken from it ahead of need
+
+
+def is_in(bank: Bank, vehicle: Int) -> Int:
+    return (bank.first_vehicle <= vehicle) & (vehicle < bank.end_vehicle)
+
+
+def free_tile(bank: Bank, place: Int) -> Int:
+    held = hold(place)
+    return ti.select(bank.free[held] == 0, held + 1, bank.free[held])
+
+
+def take_tile(s: State, bank: Bank) -> Int:
+    return free_tile(bank, ti.atomic_add(s.tiles_used[bank.number], 1))
+
+
 def tile_of(i: Any, j: Any, k: Any, ny: Any, nz: Any) -> Any:
-    """Works on NumPy arrays too, as do the next two."""
+    """Works on NumPy arrays too, as does the next."""
     return (i * (ny >> 2) + (j >> 2)) * (nz >> 2) + (k >> 2)
 
 
-@traced
 def lane_of(j: Any, k: Any) -> Any:
     return (j & 3) * 4 + (k & 3)
 
 
-@traced
-def offset_of(i: Any, j: Any, k: Any, ny: Any, nz: Any) -> Any:
-    """Where a node's x displacement is, from the start of its lattice."""
-    return tile_of(i, j, k, ny, nz) * TILE + lane_of(j, k)
+def word_of(s: State, directory: Int, tile: Int, lane: Int) -> Int:
+    """Where a node's x displacement is in its bank."""
+    return hold((ti.abs(s.directories[directory + tile]) * TILE + lane) & (MOST_WORDS - 1))
 
 
-@traced
-def displacement_at(page: Any, place: Int) -> Vector:
-    return vector(at(page, place), at(page, place + LANES), at(page, place + 2 * LANES))
+def displacement_at(bank: Bank, word: Int) -> Vector:
+    return vector(bank.tiles[word], bank.tiles[word + LANES], bank.tiles[word + 2 * LANES])
 
 
-@traced
-def resolution_of(definitions: Any, definition: Int) -> Vector:
-    return vector(*(whole(definitions, definition, Definition.resolution + axis) for axis in range(3)))
+def rest_word(definition: Row, tile: Int, lane: Int) -> Int:
+    return hold((definition.first_tile + tile) * (REST_CHANNELS * LANES) + lane)
 
 
-@traced
-def in_cells(definitions: Any, definition: Int, point: Vector) -> Vector:
+def rest_position(c: Constants, definition: Row, node: Int) -> Vector:
+    """[cm] of a node that is given as its tile x 16 + its lane."""
+    word = rest_word(definition, node >> 4, node & 15)
+    return vector(c.tiles[word], c.tiles[word + LANES], c.tiles[word + 2 * LANES])
+
+
+def in_cells(definition: Row, point: Vector) -> Vector:
     """A point of the unscaled model, in cells from the first node."""
-    return (point - read(3, definitions, definition, Definition.lattice_low)) / read(
-        3, definitions, definition, Definition.cell
-    )
+    return (point - definition.lattice_low) / definition.cell
 
 
 @func
-def interpolate(page: Shared, start: Int, size: Vector, cells: Vector) -> Vector:
-    """Trilinear displacement, constant beyond the lattice. A `start` under 0 is a body that has no lattice."""
+def interpolate(s: State, bank: Bank, directory: Int, definition: Row, point: Vector) -> Vector:
+    """Trilinear displacement at a point of the unscaled model, constant beyond the lattice."""
     moved = vector(0.0, 0.0, 0.0)
-    if start >= 0:
-        x, y, z = clamp(cells[0], 0, size[0] - 1), clamp(cells[1], 0, size[1] - 1), clamp(cells[2], 0, size[2] - 1)
-        i, j, k = ti.min(int(x), size[0] - 2), ti.min(int(y), size[1] - 2), ti.min(int(z), size[2] - 2)
+    if directory != 0:
+        nx, ny, nz = definition.resolution
+        cells = in_cells(definition, point)
+        x, y, z = clamp(cells[0], 0, nx - 1), clamp(cells[1], 0, ny - 1), clamp(cells[2], 0, nz - 1)
+        i, j, k = ti.min(int(x), nx - 2), ti.min(int(y), ny - 2), ti.min(int(z), nz - 2)
         x, y, z = x - i, y - j, z - k
-        slab = size[1] * size[2] * CHANNELS
         for corner in range(4):
             up_y, up_z = corner >> 1, corner & 1
-            place = start + offset_of(i, j + up_y, k + up_z, size[1], size[2])
-            weight = ti.select(up_y, y, 1 - y) * ti.select(up_z, z, 1 - z)
-            moved = moved + (displacement_at(page, place) * (1 - x) + displacement_at(page, place + slab) * x) * weight
+            tile, lane = tile_of(i, j + up_y, k + up_z, ny, nz), lane_of(j + up_y, k + up_z)
+            near = displacement_at(bank, word_of(s, directory, tile, lane))
+            far = displacement_at(bank, word_of(s, directory, tile + (ny * nz >> 4), lane))
+            moved = moved + (near * (1 - x) + far * x) * (ti.select(up_y, y, 1 - y) * ti.select(up_z, z, 1 - z))
     return moved
-
-
-@Kernel
-def copy_nodes(page: Floats1, starts: Ints1, offsets: Ints2, choice: Ints1, values: Floats2, into_page: Int) -> None:
-    """Between a page and plain rows: values[n, column] is at offsets[choice[n], column] of the lattice at starts[n]."""
-    for row, first in ti.ndrange(values.shape[0], values.shape[1] // LANES):
-        start, listed = starts[row], choice[row]
-        for column in range(first * LANES, (first + 1) * LANES):
-            if into_page:
-                page[start + offsets[listed, column]] = values[row, column]
-            else:
-                values[row, column] = page[start + offsets[listed, column]]
-
-
-@Kernel
-def clear_lattices(page: Floats1, starts: Ints1, size: Int) -> None:
-    for row, tile in ti.ndrange(starts.shape[0], size // TILE):
-        for place in range(starts[row] + tile * TILE, starts[row] + (tile + 1) * TILE):
-            page[place] = 0.0

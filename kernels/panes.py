@@ -3,170 +3,133 @@
 from typing import Any
 
 from crushform_gpu._sample_counts import PANE_GRID
-from crushform_gpu.kernels.algebra import about, clamp, dot, length, read, vector, whole, write
-from crushform_gpu.kernels.rows import Definition, Mount, Pane, Part, PartState, Row, Shape, Vehicle, span
-from crushform_gpu.kernels.runtime import Float, Floats2, Floats3, Int, Ints2, Kernel, Shared, Vector, func, ti, traced
-
-MAX_CRACKS = 4
-CRACK_WIDTH = 4  # x, y, z on the unscaled model, and the radius, which is 0 in an unused place; all in cm
-
-
-class Cell(Row):
-    """Floats: a cell of a pane's map."""
-
-    point = span(3)
-    normal = span(3)
-    cover = span()  # 1: wholly on the pane; 0.5: its middle is; 0: off it
+from crushform_gpu.kernels.algebra import about, clamp, dot, greatest, length, vector
+from crushform_gpu.kernels.constants import Constants
+from crushform_gpu.kernels.internals import hold, ti
+from crushform_gpu.kernels.launch import Float, Int, Kernel, Row, Vector, func, threads
+from crushform_gpu.kernels.messages import Signal, report
+from crushform_gpu.kernels.records import Record, floats, ints
+from crushform_gpu.kernels.state import MAX_CRACKS, PartState, State
 
 
-class Crack(Row):
-    """Floats, stored a column to a row: a crack to place."""
+class NearHit(Record):
+    vehicle = ints()
+    point = floats(3)  # [cm]
+    radius = floats()
+    breaks = ints()
 
-    point = span(3)  # [cm] near where it goes
-    radius = span()
-    at_edge = span()  # 1: at the pane's edge nearest the point
 
-
-@traced
-def on_rectangle(panes: Any, definition: Int, pane: Int, point: Vector) -> Vector:
+def on_rectangle(pane: Row, point: Vector) -> Vector:
     """A point's place [cm] along the pane's u and v."""
-    corner = read(3, panes, definition, pane, Pane.corner)
-    return vector(*(dot(point - corner, read(3, panes, definition, pane, axis)) for axis in (Pane.u, Pane.v)))
+    away = hold(point - pane.corner)
+    return vector(dot(away, pane.u), dot(away, pane.v))
+
+
+def cell_at(pane: Row, place: Vector) -> Int:
+    index = hold(ti.cast(clamp(place / pane.extent * PANE_GRID, 0, PANE_GRID - 1), ti.i32))
+    return pane.first_cell + index[0] * PANE_GRID + index[1]
 
 
 @func
-def cell_at(panes: Shared, definition: Int, pane: Int, place: Vector) -> Int:
-    index = ti.cast(clamp(place / read(2, panes, definition, pane, Pane.extent) * PANE_GRID, 0, PANE_GRID - 1), ti.i32)
-    return whole(panes, definition, pane, Pane.first_cell) + index[0] * PANE_GRID + index[1]
-
-
-@func
-def surface_point(panes: Shared, maps: Shared, definition: Int, pane: Int, place: Vector, cell: Int) -> Vector:
+def surface_point(pane: Row, cell: Row, place: Vector) -> Vector:
     """The pane's surface over a place in that cell; near the pane's edge, the cell's own point."""
-    point = read(3, maps, cell, Cell.point)
-    if maps[cell, Cell.cover] == 1:
-        inside = clamp(place, 0, read(2, panes, definition, pane, Pane.extent))
-        aside = inside - on_rectangle(panes, definition, pane, point)
-        step = read(3, panes, definition, pane, Pane.u) * aside[0] + read(3, panes, definition, pane, Pane.v) * aside[1]
-        normal, outward = read(3, maps, cell, Cell.normal), read(3, panes, definition, pane, Pane.normal)
+    point = cell.point
+    if cell.cover == 1:
+        aside = clamp(place, 0, pane.extent) - on_rectangle(pane, point)
+        step, normal, outward = pane.u * aside[0] + pane.v * aside[1], cell.normal, pane.normal
         point += step - outward * (dot(step, normal) / ti.max(dot(outward, normal), 0.2))
     return point
 
 
 @func
-def swing_of(parts: Shared, mounts: Shared, part_slots: Int, body: Int, kind: Int, part: Int, scale: Vector) -> Any:
-    """The state, angle, pin and axis of a body's part. Part -1 is the body itself."""
+def swing_of(c: Constants, s: State, body: Int, part: Int) -> Any:
+    """The state, angle, pin and axis of a vehicle's part. Part -1 is the body itself."""
     state, angle, pin, axis = 0, 0.0, vector(0.0, 0.0, 0.0), vector(0.0, 0.0, 1.0)
-    if part >= 0:
-        row = body * part_slots + part
-        state = whole(parts, row, Part.state)
+    vehicle = s.vehicles[body]
+    if part >= 0 and vehicle.has_loose_parts != 0:
+        own = s.parts[body * c.part_slots + part]
+        state = own.state
         if state != PartState.ATTACHED.value:
-            hinge, mount = kind * part_slots + part, whole(parts, row, Part.mount)
-            angle = parts[row, Part.angle]
-            pin, axis = read(3, mounts, hinge, mount, Mount.pin) * scale, read(3, mounts, hinge, mount, Mount.axis)
+            mount = c.mounts[(c.definitions[vehicle.definition].kind * c.part_slots + part) * c.mount_slots + own.mount]
+            angle, pin, axis = own.angle, mount.pin * vehicle.scale, mount.axis
     return state, angle, pin, axis
 
 
 @func
 def match_pane(
-    definitions: Shared,
-    panes: Shared,
-    maps: Shared,
-    parts: Shared,
-    mounts: Shared,
-    part_slots: Int,
-    body: Int,
-    definition: Int,
-    scale: Vector,
-    point: Vector,
-    half_width: Vector,
-    half_height: Vector,
-    radius: Float,
+    c: Constants, s: State, body: Int, point: Vector, half_width: Vector, half_height: Vector, radius: Float,
     only_swung: Int,
-) -> Any:
+) -> Any:  # fmt: skip
     """The nearest pane that a point or a patch around it reaches, or -1; and where, on the closed, unscaled model.
 
     A radius under 0 stands for each pane's own widened box.
     """
     nearest, nearest_distance, nearest_point = -1, 1e30, point
-    kind = whole(definitions, definition, Definition.kind)
-    for pane in range(whole(definitions, definition, Definition.pane_count)):
-        state, angle, pin, axis = swing_of(
-            parts, mounts, part_slots, body, kind, whole(panes, definition, pane, Pane.part), scale
-        )
-        low, high = (
-            read(3, panes, definition, pane, Pane.low) * scale,
-            read(3, panes, definition, pane, Pane.high) * scale,
-        )
-        closed = point
+    d, scale = s.vehicles[body].definition, s.vehicles[body].scale
+    for number in range(c.definitions[d].pane_count):
+        pane = c.panes[c.definitions[d].kind * c.pane_slots + number]
+        state, angle, pin, axis = swing_of(c, s, body, pane.part)
+        low, high, closed = pane.low * scale, pane.high * scale, point
         if dot(half_width, half_width) > 0:
             towards = (low + high) / 2 - point
             closed += half_width * clamp(dot(towards, half_width) / dot(half_width, half_width), -1.0, 1.0)
             closed += half_height * clamp(dot(towards, half_height) / dot(half_height, half_height), -1.0, 1.0)
         if angle != 0:
             closed = pin + about(closed - pin, axis, -angle)
-        beyond = ti.max(low - closed, closed - high)
-        reach = ti.select(radius < 0, panes[definition, pane, Pane.hit_reach_cm], radius)
+        reach = ti.select(radius < 0, c.glass[d * c.pane_slots + number].hit_reach_cm, radius)
         is_there = state != PartState.GONE.value and (angle != 0 or only_swung == 0)
-        if is_there and ti.max(beyond[0], beyond[1], beyond[2]) <= reach + 1e-3:
-            place = on_rectangle(panes, definition, pane, closed / scale)
-            on_pane = surface_point(panes, maps, definition, pane, place, cell_at(panes, definition, pane, place))
-            distance = length(on_pane * scale - closed)
+        if is_there and greatest(ti.max(low - closed, closed - high)) <= reach + 1e-3:
+            place = on_rectangle(pane, closed / scale)
+            distance = length(surface_point(pane, c.pane_cells[cell_at(pane, place)], place) * scale - closed)
             if distance < nearest_distance and (radius < 0 or distance <= radius):
-                nearest, nearest_distance, nearest_point = pane, distance, closed / scale
+                nearest, nearest_distance, nearest_point = number, distance, closed / scale
     return nearest, nearest_point
 
 
 @Kernel
-def find_panes_near(
-    requests: Floats2,
-    found: Ints2,
-    vehicles: Ints2,
-    shapes: Floats2,
-    definitions: Floats2,
-    panes: Floats3,
-    maps: Floats2,
-    parts: Floats2,
-    mounts: Floats3,
-    part_slots: Int,
-) -> None:
-    """Rows of (x, y, z, radius) and of (body, pane): sets the pane, and moves the point to the closed model."""
-    for n in range(requests.shape[0]):
-        body, none = found[n, 0], vector(0.0, 0.0, 0.0)
-        pane, closed = match_pane(
-            definitions, panes, maps, parts, mounts, part_slots, body, vehicles[body, Vehicle.definition],
-            read(3, shapes, body, Shape.scale), read(3, requests, n, 0), none, none, requests[n, 3], 0,
-        )  # fmt: skip
-        found[n, 1] = pane
-        write(requests, n, 0, closed)
+def hit_panes_near(c: Constants, s: State, hits: Any, count: Int) -> None:
+    for n in range(threads(count)):
+        hit, none = hits[n], vector(0.0, 0.0, 0.0)
+        pane, closed = match_pane(c, s, hit.vehicle, hit.point, none, none, hit.radius, 0)
+        if pane >= 0 and c.definitions[s.vehicles[hit.vehicle].definition].judges_glass != 0:
+            signal = ti.select(hit.breaks, Signal.HIT_BREAKS.value, Signal.HIT_CRACKS.value)
+            report(s, hit.vehicle, pane, hit.vehicle * c.pane_slots + pane, signal, n, 0.0, 0.0, closed)
+
+
+@func
+def _place_crack(c: Constants, s: State, new: Row) -> None:
+    """A near crack, or a fifth, grows the nearest."""
+    d = s.vehicles[new.owner].definition
+    pane, rules = c.panes[c.definitions[d].kind * c.pane_slots + new.unit], c.glass[d * c.pane_slots + new.unit]
+    place = on_rectangle(pane, new.point)
+    if new.signal == Signal.LINK_MAX.value:  # crush elsewhere cracks it from its edge
+        extent = pane.extent
+        place = clamp(place, 0, extent)
+        room, edge = ti.min(place, extent - place), ti.select(place < extent / 2, 0.0, extent)
+        place = ti.select(room[0] < room[1], vector(edge[0], place[1]), vector(place[0], edge[1]))
+    point, first = surface_point(pane, c.pane_cells[cell_at(pane, place)], place), new.row * MAX_CRACKS
+    count, nearest, nearest_distance = 0, first, 1e30
+    for n in range(first, first + MAX_CRACKS):
+        if s.cracks[n].radius > 0:
+            count += 1
+            distance = length(s.cracks[n].point - point)
+            if distance < nearest_distance:
+                nearest, nearest_distance = n, distance
+    radius = rules.min_crack_radius_cm
+    radius += (rules.max_crack_radius_cm - radius) * clamp(new.strength, 0.0, 1.0)
+    if count == MAX_CRACKS or nearest_distance <= rules.crack_merge_cm:
+        joined = length(vector(radius, s.cracks[nearest].radius))  # their areas add
+        s.cracks[nearest].radius = ti.min(joined, rules.max_crack_radius_cm)
+    else:
+        s.cracks[first + count].point, s.cracks[first + count].radius = point, radius
 
 
 @Kernel
-def place_cracks(
-    new: Floats2, owners: Ints2, cracks: Floats2, pane_slots: Int, vehicles: Ints2, panes: Floats3, maps: Floats2
-) -> None:
-    """Add each crack to the pane that `owners` (body; pane) names. A near one, or a fifth, grows the nearest."""
-    for n in range(new.shape[1]):
-        body, pane = owners[0, n], owners[1, n]
-        definition, row = vehicles[body, Vehicle.definition], body * pane_slots + pane
-        place = on_rectangle(panes, definition, pane, vector(new[0, n], new[1, n], new[2, n]))
-        if new[Crack.at_edge, n] != 0:
-            extent = read(2, panes, definition, pane, Pane.extent)
-            place = clamp(place, 0, extent)
-            room = ti.min(place, extent - place)
-            edge = ti.select(place < extent / 2, 0.0, extent)
-            place = ti.select(room[0] < room[1], vector(edge[0], place[1]), vector(place[0], edge[1]))
-        point = surface_point(panes, maps, definition, pane, place, cell_at(panes, definition, pane, place))
-        count, nearest, nearest_distance = 0, 0, 1e30
-        for crack in range(MAX_CRACKS):
-            if cracks[row, crack * CRACK_WIDTH + 3] > 0:
-                count += 1
-                distance = length(read(3, cracks, row, crack * CRACK_WIDTH) - point)
-                if distance < nearest_distance:
-                    nearest, nearest_distance = crack, distance
-        radius = new[Crack.radius, n]
-        if count == MAX_CRACKS or nearest_distance <= panes[definition, pane, Pane.crack_merge_cm]:
-            joined = length(vector(radius, cracks[row, nearest * CRACK_WIDTH + 3]))  # their areas add
-            cracks[row, nearest * CRACK_WIDTH + 3] = ti.min(joined, panes[definition, pane, Pane.max_crack_radius_cm])
-        else:
-            write(cracks, row, count * CRACK_WIDTH, vector(point[0], point[1], point[2], radius))
+def place_cracks(c: Constants, s: State, commands: Any, count: Int) -> None:
+    """A pane's commands follow each other, and the first one's thread does them all."""
+    for first in range(threads(count, 256)):
+        if first == 0 or commands[first - 1].row != commands[first].row:
+            n = first
+            while n < count and commands[n].row == commands[first].row:
+                _place_crack(c, s, commands[n])
+                n += 1

@@ -1,9 +1,10 @@
-"""Contact impulses. A thread solves each island in the order given, so the result never depends on the threads."""
+"""Contact impulses. A thread solves each island in the order of its pairs, so no result depends on the threads."""
 
-from crushform_gpu.kernels.algebra import at, clamp, cross2, dot, left_of, length, read, vector, write
-from crushform_gpu.kernels.contacts import Contact, ContactCode
-from crushform_gpu.kernels.rows import Body, BodyCode, Definition, Mode
-from crushform_gpu.kernels.runtime import Float, Floats2, Int, Ints1, Ints2, Kernel, Shared, Vector, func, ti, traced
+from crushform_gpu.kernels.algebra import clamp, cross2, dot, left_of, length, level, stacked, vector
+from crushform_gpu.kernels.constants import Constants
+from crushform_gpu.kernels.internals import ti
+from crushform_gpu.kernels.launch import Float, Int, Kernel, Row, Vector, func, threads
+from crushform_gpu.kernels.state import Mode, State, unless_stalled
 
 _MOST_ITERATIONS = 32
 _SOLVED = 1e-4  # [m/s] iterating stops once no contact changes a speed by more
@@ -12,52 +13,24 @@ _MOST_UNCHECKED_M = 0.2  # how far an impulse may carry a body before the next s
 _ALLOWED_OVERLAP_M, _MOST_PUSH_M = 0.005, 0.2
 
 
-@traced
-def _response(bodies: Shared, body: Int, yields: Float) -> Vector:
-    return (
-        vector(
-            at(bodies, body, Body.inverse_mass),
-            at(bodies, body, Body.inverse_mass),
-            at(bodies, body, Body.inverse_inertia),
-        )
-        * yields
-    )
-
-
-@traced
 def _lever(arm: Vector, direction: Vector) -> Vector:
-    return vector(at(direction, 0), at(direction, 1), cross2(arm, direction))
+    return stacked(direction, cross2(arm, direction))
 
 
 @func
-def _relax(contacts: Shared, codes: Shared, c: Int, bodies: Shared, friction: Float, restitution: Float) -> Vector:
+def _relax(s: State, contact: Row, friction: Float, restitution: Float) -> Vector:
     """One contact's turn: friction, then both its points at once. A restitution from 0 up only scales its impulse.
 
     Returns the change of speed that it made; and the work of its impulse on the speeds before any contact, and now.
     """
-    a, b = codes[c, ContactCode.a], codes[c, ContactCode.b]
-    normal, arm_a, arm_b = (
-        read(2, contacts, c, Contact.normal),
-        read(2, contacts, c, Contact.arm_a),
-        read(2, contacts, c, Contact.arm_b),
-    )
-    along, half_span = left_of(normal), contacts[c, Contact.half_span]
-    give_a, give_b = (
-        _response(bodies, a, contacts[c, Contact.yields]),
-        _response(bodies, b, contacts[c, Contact.yields + 1]),
-    )
-    normal_a, normal_b, along_a, along_b = (
-        _lever(arm_a, normal),
-        _lever(arm_b, normal),
-        _lever(arm_a, along),
-        _lever(arm_b, along),
-    )
-    offset = vector(0.0, 0.0, half_span)
+    a, b, normal = s.movers[contact.mover_a], s.movers[contact.mover_b], contact.normal
+    along, give_a, give_b = left_of(normal), a.inverse_mass, b.inverse_mass
+    normal_a, normal_b = _lever(contact.arm_a, normal), _lever(contact.arm_b, normal)
+    along_a, along_b = _lever(contact.arm_a, along), _lever(contact.arm_b, along)
+    offset = vector(0.0, 0.0, contact.half_span)
     first_a, first_b, second_a, second_b = normal_a + offset, normal_b + offset, normal_a - offset, normal_b - offset
-    # A body that this contact cannot move may be in another thread's island.
-    motion_a = read(3, bodies, a, Body.velocity) + read(3, bodies, a, Body.taken) * contacts[c, Contact.yields]
-    motion_b = read(3, bodies, b, Body.velocity) + read(3, bodies, b, Body.taken) * contacts[c, Contact.yields + 1]
-    before = read(3, contacts, c, Contact.pushes)
+    motion_a, motion_b = a.velocity + a.delta_v, b.velocity + b.delta_v
+    before = contact.pushes
     pushes = before * (1 + restitution)
     own_first = dot(first_a * first_a, give_a) + dot(first_b * first_b, give_b)
     if restitution < 0:
@@ -66,10 +39,8 @@ def _relax(contacts: Shared, codes: Shared, c: Int, bodies: Shared, friction: Fl
         grip = clamp(
             before[2] - slip / (dot(along_a * along_a, give_a) + dot(along_b * along_b, give_b)), -limit, limit
         )
-        moved_a, moved_b = (
-            motion_a - along_a * give_a * (grip - before[2]),
-            motion_b + along_b * give_b * (grip - before[2]),
-        )
+        moved_a = motion_a - along_a * give_a * (grip - before[2])
+        moved_b = motion_b + along_b * give_b * (grip - before[2])
         own_second = dot(second_a * second_a, give_a) + dot(second_b * second_b, give_b)
         shared = dot(first_a * second_a, give_a) + dot(first_b * second_b, give_b)
         # The speeds at the two points, were there no impulse at either.
@@ -84,60 +55,53 @@ def _relax(contacts: Shared, codes: Shared, c: Int, bodies: Shared, friction: Fl
             both = ti.select(is_first, vector(alone[0], 0.0), vector(0.0, alone[1]))
         pushes = vector(both[0], both[1], grip)
     added = pushes - before
-    change_a = (first_a * added[0] + second_a * added[1] + along_a * added[2]) * give_a
-    change_b = (first_b * added[0] + second_b * added[1] + along_b * added[2]) * give_b
-    if contacts[c, Contact.yields] != 0:
-        write(bodies, a, Body.taken, read(3, bodies, a, Body.taken) - change_a)
-    if contacts[c, Contact.yields + 1] != 0:
-        write(bodies, b, Body.taken, read(3, bodies, b, Body.taken) + change_b)
-    write(contacts, c, Contact.pushes, pushes)
     on_a = first_a * pushes[0] + second_a * pushes[1] + along_a * pushes[2]
     on_b = first_b * pushes[0] + second_b * pushes[1] + along_b * pushes[2]
-    work_before = dot(on_b, read(3, bodies, b, Body.velocity)) - dot(on_a, read(3, bodies, a, Body.velocity))
+    work_before = dot(on_b, b.velocity) - dot(on_a, a.velocity)
+    a.delta_v, b.delta_v, contact.pushes = (
+        a.delta_v - (first_a * added[0] + second_a * added[1] + along_a * added[2]) * give_a,
+        b.delta_v + (first_b * added[0] + second_b * added[1] + along_b * added[2]) * give_b,
+        pushes,
+    )
     return vector(length(added) * own_first, work_before, dot(on_b, motion_b) - dot(on_a, motion_a))
 
 
 @func
-def _push_apart(contacts: Shared, codes: Shared, c: Int, bodies: Shared, body_codes: Shared) -> None:
+def _push_apart(s: State, contact: Row) -> None:
     """Move awake vehicles out of an overlap. It gives them no speed, so it adds no energy and makes no hit."""
-    a, b, normal = codes[c, ContactCode.a], codes[c, ContactCode.b], read(2, contacts, c, Contact.normal)
-    give_a = ti.select(body_codes[a, BodyCode.mode] == Mode.AWAKE.value, bodies[a, Body.inverse_mass], 0.0)
-    give_b = ti.select(body_codes[b, BodyCode.mode] == Mode.AWAKE.value, bodies[b, Body.inverse_mass], 0.0)
-    path_a = ti.select(give_a > 0, read(2, bodies, a, Body.path), 0.0)
-    path_b = ti.select(give_b > 0, read(2, bodies, b, Body.path), 0.0)
-    wanted = ti.min(-(contacts[c, Contact.gap] + _ALLOWED_OVERLAP_M) / 2, _MOST_PUSH_M) - dot(path_b - path_a, normal)
+    a, b, normal = s.bodies[contact.a], s.bodies[contact.b], contact.normal
+    give_a = ti.select(a.mode == Mode.AWAKE.value, a.inverse_mass, 0.0)
+    give_b = ti.select(b.mode == Mode.AWAKE.value, b.inverse_mass, 0.0)
+    path_a, path_b = ti.select(give_a > 0, level(a.path), 0.0), ti.select(give_b > 0, level(b.path), 0.0)
+    wanted = ti.min(-(contact.gap + _ALLOWED_OVERLAP_M) / 2, _MOST_PUSH_M) - dot(path_b - path_a, normal)
     if wanted > 0:
         if give_a > 0:
-            write(bodies, a, Body.path, path_a - normal * (wanted * give_a / (give_a + give_b)))
+            a.path = stacked(path_a - normal * (wanted * give_a / (give_a + give_b)), 0.0)
         if give_b > 0:
-            write(bodies, b, Body.path, path_b + normal * (wanted * give_b / (give_a + give_b)))
+            b.path = stacked(path_b + normal * (wanted * give_b / (give_a + give_b)), 0.0)
 
 
 @Kernel
-def solve_islands(
-    order: Ints1, island_starts: Ints1, contacts: Floats2, codes: Ints2, bodies: Floats2, body_codes: Ints2,
-    definitions: Floats2, step_seconds: Float,
-) -> None:  # fmt: skip
-    """Island n has the contacts order[island_starts[n]:island_starts[n + 1]]. Impulses go to Body.taken."""
-    ti.loop_config(block_dim=16)
-    for island in range(island_starts.shape[0] - 1):
-        first, last = island_starts[island], island_starts[island + 1]
-        d = body_codes[codes[order[first], ContactCode.a], BodyCode.definition]
+def solve_islands(c: Constants, s: State, moves_bodies: Int) -> None:
+    """Fill in each contact's impulse; and, unless they are only asked about, each body's `delta_v`."""
+    for island in range(threads(unless_stalled(s, s.counts.groups), 32)):
+        first = s.groups[island].first
+        last = first + s.groups[island].count
+        definition = c.definitions[s.bodies[s.contacts[s.members[first].item].a].definition]
         struck_at, deepest, shock = 2.0, 0.0, 0.0
         for n in range(first, last):
-            deepest = ti.min(deepest, contacts[order[n], Contact.gap])
-            shock = ti.max(shock, contacts[order[n], Contact.approach])
-            if contacts[order[n], Contact.approach] > _IMPACT_SPEED:
-                struck_at = ti.min(struck_at, contacts[order[n], Contact.time])
+            contact = s.contacts[s.members[n].item]
+            deepest, shock = ti.min(deepest, contact.gap), ti.max(shock, contact.approach)
+            if contact.approach > _IMPACT_SPEED:
+                struck_at = ti.min(struck_at, contact.time)
+            contact.pushes = 0.0
 
         # Sweeps that stop every contact closing; one that measures; and one that adds the bounce to all at once.
         restitution, sweeps, is_measured = -1.0, 0, False
         while True:
             summed = vector(0.0, 0.0, 0.0)
             for n in range(first, last):
-                summed += _relax(
-                    contacts, codes, order[n], bodies, definitions[d, Definition.contact_friction], restitution
-                )
+                summed += _relax(s, s.contacts[s.members[n].item], definition.contact_friction, restitution)
             sweeps += 1
             if restitution < 0:
                 if summed[0] < _SOLVED or sweeps == _MOST_ITERATIONS:
@@ -149,30 +113,29 @@ def solve_islands(
             else:
                 # Scaled by s, impulses change the energy by s * before + s^2 * (now - before) / 2. That must be < 0.
                 lossless = -2 * summed[1] / ti.max(summed[2] - summed[1], 1e-9) - 1
-                restitution, is_measured = clamp(lossless, 0.0, definitions[d, Definition.restitution]), True
+                restitution, is_measured = clamp(lossless, 0.0, definition.restitution), True
 
         fastest = 0.0
         for n in range(first, last):
-            c = order[n]
-            a, b = codes[c, ContactCode.a], codes[c, ContactCode.b]
-            taken_a = read(2, bodies, a, Body.taken) * contacts[c, Contact.yields]
-            taken_b = read(2, bodies, b, Body.taken) * contacts[c, Contact.yields + 1]
-            fastest = ti.max(fastest, length(taken_a), length(taken_b))
-            relative = read(2, bodies, a, Body.velocity) + taken_a - read(2, bodies, b, Body.velocity) - taken_b
-            contacts[c, Contact.impulse] = contacts[c, Contact.pushes] + contacts[c, Contact.pushes + 1]
-            closing = dot(relative, read(2, contacts, c, Contact.normal))
-            if contacts[c, Contact.half_span] == 0:  # a face that met with one end swings its other end in
-                spin_a = bodies[a, Body.spin] + bodies[a, Body.taken + 2] * contacts[c, Contact.yields]
-                spin_b = bodies[b, Body.spin] + bodies[b, Body.taken + 2] * contacts[c, Contact.yields + 1]
-                closing += ti.abs(spin_a - spin_b) * contacts[c, Contact.patch_width] / 2
-            contacts[c, Contact.closing], contacts[c, Contact.shock] = closing, shock
-        lead = ti.select(struck_at > 1, 0.0, struck_at * step_seconds)
-        lag = ti.max(step_seconds - lead - _MOST_UNCHECKED_M / (fastest + 1e-6), 0.0)
-        for n in range(first, last):
-            for party in range(2):
-                if contacts[order[n], Contact.yields + party] != 0:
-                    write(bodies, codes[order[n], party], Body.lead, vector(lead, lag))
-        if deepest < -_ALLOWED_OVERLAP_M:
-            for _ in range(4):
-                for n in range(first, last):
-                    _push_apart(contacts, codes, order[n], bodies, body_codes)
+            contact = s.contacts[s.members[n].item]
+            a, b = s.movers[contact.mover_a], s.movers[contact.mover_b]
+            fastest = ti.max(fastest, length(level(a.delta_v)), length(level(b.delta_v)))
+            relative = a.velocity + a.delta_v - b.velocity - b.delta_v
+            closing = dot(level(relative), contact.normal)
+            if contact.half_span == 0:  # a face that met with one end swings its other end in
+                closing += ti.abs(relative[2]) * contact.patch_width / 2
+            contact.impulse, contact.closing, contact.shock = contact.pushes[0] + contact.pushes[1], closing, shock
+        if moves_bodies:
+            lead = ti.select(struck_at > 1, 0.0, struck_at * c.step_seconds)
+            lag = ti.max(c.step_seconds - lead - _MOST_UNCHECKED_M / (fastest + 1e-6), 0.0)
+            for n in range(first, last):
+                contact = s.contacts[s.members[n].item]
+                for party in range(2):
+                    if ti.select(party, contact.yields_b, contact.yields_a):
+                        body = s.bodies[ti.select(party, contact.b, contact.a)]
+                        delta_v = s.movers[ti.select(party, contact.mover_b, contact.mover_a)].delta_v
+                        body.delta_v, body.lead, body.lag = delta_v, lead, lag
+            if deepest < -_ALLOWED_OVERLAP_M:
+                for _ in range(4):
+                    for n in range(first, last):
+                        _push_apart(s, s.contacts[s.members[n].item])

@@ -1,207 +1,152 @@
-"""Hinged parts: the pendulum with its stops and loads, and the throw of a part that falls."""
+"""Hinged parts that have come loose: the pendulum, with its stops and its loads."""
 
 import math
+from typing import Any
 
-from crushform_gpu.kernels.algebra import (
-    about,
-    composed,
-    cross,
-    dot,
-    heading_of,
-    left_of,
-    length,
-    quaternion,
-    read,
-    turned,
-    unit,
-    unturned,
-    vector,
-    whole,
-    write,
-)
-from crushform_gpu.kernels.flight import Flight
-from crushform_gpu.kernels.hashing import FALL, draw, key_of, mix
-from crushform_gpu.kernels.lattice import in_cells, interpolate, resolution_of
-from crushform_gpu.kernels.panes import swing_of
-from crushform_gpu.kernels.reports import report
-from crushform_gpu.kernels.rows import GRAVITY, Body, BodyCode, Definition, Mode, Mount, Part, Row, Shape, Vehicle, span
-from crushform_gpu.kernels.runtime import Float, Floats1, Floats2, Floats3, Int, Ints1, Ints2, Kernel, ti
+from crushform_gpu.kernels.algebra import cross, dot, heading_of, left_of, length, level, stacked, unturned, vector
+from crushform_gpu.kernels.constants import GRAVITY, Constants
+from crushform_gpu.kernels.internals import ti
+from crushform_gpu.kernels.judge import measure
+from crushform_gpu.kernels.lattice import Bank, is_in
+from crushform_gpu.kernels.launch import Int, Kernel, Row, func, short_pass, threads
+from crushform_gpu.kernels.messages import Signal, report_value
+from crushform_gpu.kernels.state import Mode, PartState, State, unless_stalled
+from crushform_gpu.kernels.tables import push, renew
 
 LOAD_SECONDS = 1 / 60  # an impulse counts as a load spread over this long, at any step size
 LEAST_SLAM = 0.3  # [radians/s] a part that meets a stop more slowly just stays there
 _STILL = 0.02  # [radians/s], and in radians/s^2
 _LONGEST_SUBSTEP = 0.02  # [s]
-_CLEARANCE_M = 0.1
-SLAMMED, TORN_BY_FORCE, TORN_BY_TORQUE, SHAKEN_OFF, RESTED = range(5)
 
 
-class Hinge(Row):
-    """Floats (definition, part)."""
-
-    low = span(3)  # [cm] the part's box
-    high = span(3)
-    lies_dented = span()
-    open_angle = span()  # from here on, settings of the same name
-    part_mass = span()
-    break_force = span()
-    break_torque = span()
-    shake_off_travel = span()
-    swing_damping = span()
-    stop_restitution = span()
+@func
+def _start_part(s: State, row: Int) -> None:
+    part = s.parts[row]
+    part.is_moving = 1
+    ti.atomic_add(s.counts.moving_parts, 1)
+    if part.is_listed == 0:
+        part.is_listed = 1
+        push(s.swinging, row)
+        ti.atomic_add(s.counts.swinging, 1)
 
 
-@Kernel
-def swing_parts(
-    swinging: Ints1,
-    parts: Floats2,
-    part_slots: Int,
-    hinges: Floats3,
-    mounts: Floats3,
-    definitions: Floats2,
-    shapes: Floats2,
-    bodies: Floats2,
-    body_codes: Ints2,
-    step_seconds: Float,
-    reports: Floats2,
-    counter: Ints1,
-) -> None:
-    """Step the listed rows of `parts`. Reports are rows of the place in that list, what happened, and a value."""
-    ti.loop_config(block_dim=128)
-    for n in range(swinging.shape[0]):
-        row = swinging[n]
-        body = row // part_slots
-        part, d = row - body * part_slots, body_codes[body, BodyCode.definition]
-        hinge, mount = whole(definitions, d, Definition.kind) * part_slots + part, whole(parts, row, Part.mount)
-        scale = read(3, shapes, body, Shape.scale) / 100
-        pin, axis = read(3, mounts, hinge, mount, Mount.pin) * scale, read(3, mounts, hinge, mount, Mount.axis)
-        closed_arm = read(3, mounts, hinge, mount, Mount.arm) * scale
-        along = axis * dot(axis, closed_arm)
-        radial, sideways = closed_arm - along, cross(axis, closed_arm)
-        gyration = mounts[hinge, mount, Mount.gyration] * dot(scale, scale) / 3
-        inertia = ti.max(gyration + dot(radial, radial), 1e-6)  # per kg
-        stop = mounts[hinge, mount, Mount.open_angle]
-        if stop == 0:
-            stop = hinges[d, part, Hinge.open_angle] * (math.pi / 180)
+@func
+def stop_part(s: State, part: Row) -> None:
+    """It stays in the list until that is sifted."""
+    if part.is_moving != 0:
+        part.is_moving = 0
+        ti.atomic_sub(s.counts.moving_parts, 1)
 
-        # In the body's axes, per kg: a steady pull, and the jolt of this step's contacts.
-        pull, jolt = vector(0.0, 0.0, -GRAVITY), vector(0.0, 0.0, 0.0)
-        mode, turn = body_codes[body, BodyCode.mode], heading_of(parts[row, Part.angle])
-        is_moving = mode == Mode.AWAKE.value
-        if is_moving or mode == Mode.POSED.value:
-            heading, spin = read(2, bodies, body, Body.heading), bodies[body, Body.spin]
-            centre = pin + along + radial * turn[0] + sideways * turn[1]
-            lever = vector(centre[0], centre[1])
-            steady = unturned(read(2, bodies, body, Body.pull), heading) + left_of(lever) * bodies[body, Body.pull + 2]
-            steady -= lever * (spin * spin)
-            sudden = unturned(read(2, bodies, body, Body.kick), heading) + left_of(lever) * bodies[body, Body.kick + 2]
-            pull, jolt = vector(-steady[0], -steady[1], -GRAVITY), vector(-sudden[0], -sudden[1], 0.0)
 
-        angle, rate, swung, slam, stopped = parts[row, Part.angle], parts[row, Part.rate], 0.0, 0.0, 0.0
-        substeps = int(ti.ceil(step_seconds / _LONGEST_SUBSTEP))
-        seconds = step_seconds / substeps
-        arm, turning = closed_arm, 0.0
-        for substep in range(substeps):
-            if substep > 0:
-                turn = heading_of(angle)
-            cosine, sine = turn[0], turn[1]
-            arm, path = along + radial * cosine + sideways * sine, sideways * cosine - radial * sine
-            turning = dot(path, pull) / inertia
-            rate += turning * seconds + ti.select(substep == 0, dot(path, jolt) / inertia, 0.0)
-            rate /= 1 + hinges[d, part, Hinge.swing_damping] * seconds
-            reached = angle + rate * seconds
-            if reached < 0 or reached > stop:
-                # Only a part that was off its stop can slam into it.
-                is_slam = ti.abs(rate) >= LEAST_SLAM + ti.abs(turning) * seconds and ti.select(
-                    rate < 0, angle > 0, angle < stop
-                )
-                rebound = ti.select(is_slam, -rate * hinges[d, part, Hinge.stop_restitution], 0.0)
-                slam = ti.max(slam, ti.select(is_slam, ti.abs(rate), 0.0))
-                stopped = ti.max(stopped, ti.select(is_slam, ti.abs(rate - rebound), 0.0))
-                reached, rate, turning = ti.select(reached < 0, 0.0, stop), rebound, 0.0
-            swung += ti.abs(reached - angle)
-            angle = reached
-        settling = parts[row, Part.settling]
-        travel = parts[row, Part.travel] + swung
-        write(parts, row, Part.angle, vector(angle, rate, travel, ti.max(settling - 1, 0.0)))
-
-        if slam > 0:
-            report(reports, counter, n, SLAMMED, slam * length(radial))
-        if settling == 0:
-            mass, load = hinges[d, part, Hinge.part_mass], pull + jolt / LOAD_SECONDS
-            force = mass * length(load + (arm - along) * (rate * rate))
-            moment = cross(arm, load)
-            # The hinge turns freely about its axis, but for what a stop takes.
-            free = axis * dot(axis, moment)
-            held = ti.select(rate == 0, free, axis * (inertia * stopped / LOAD_SECONDS))
-            torque = mass * length(moment - free + held)
-            limit = hinges[d, part, Hinge.shake_off_travel]
-            if 0 < hinges[d, part, Hinge.break_force] < force:
-                report(reports, counter, n, TORN_BY_FORCE, force)
-            elif 0 < hinges[d, part, Hinge.break_torque] < torque:
-                report(reports, counter, n, TORN_BY_TORQUE, torque)
-            elif 0 < limit < travel * (180 / math.pi):
-                report(reports, counter, n, SHAKEN_OFF, travel * (180 / math.pi))
-            elif not is_moving and ti.abs(rate) < _STILL and ti.abs(turning) < _STILL:
-                parts[row, Part.rate] = 0.0
-                report(reports, counter, n, RESTED, 0.0)
+@func
+def wake_parts(c: Constants, s: State, vehicle: Int) -> None:
+    """The vehicle has begun to move, so its swinging parts may."""
+    if s.vehicles[vehicle].has_loose_parts != 0:
+        for row in range(vehicle * c.part_slots, (vehicle + 1) * c.part_slots):
+            if s.parts[row].state == PartState.SWINGING.value and s.parts[row].is_moving == 0:
+                _start_part(s, row)
 
 
 @Kernel
-def bound_parts(
-    page: Floats1, starts: Ints1, chosen: Ints1, bounds: Floats2, part_slots: Int, vehicles: Ints2, shapes: Floats2,
-    definitions: Floats2, hinges: Floats3, outlines: Floats3,
-) -> None:  # fmt: skip
-    """The least and greatest corner [cm] of each chosen part in its closed pose, dented if it lies so."""
-    for n in range(chosen.shape[0]):
-        body = chosen[n] // part_slots
-        part, d = chosen[n] - body * part_slots, vehicles[body, Vehicle.definition]
-        hinge, scale = whole(definitions, d, Definition.kind) * part_slots + part, read(3, shapes, body, Shape.scale)
-        start = ti.select(hinges[d, part, Hinge.lies_dented] != 0, starts[n], -1)
-        low, high = vector(1e30, 1e30, 1e30), vector(-1e30, -1e30, -1e30)
-        for sample in range(outlines.shape[1]):
-            rest = read(3, outlines, hinge, sample, 0)
-            point = rest * scale + interpolate(
-                page, start, resolution_of(definitions, d), in_cells(definitions, d, rest)
-            )
-            low, high = ti.min(low, point), ti.max(high, point)
-        write(bounds, n, 0, low)
-        write(bounds, n, 3, high)
+def sift_swinging(s: State) -> None:
+    renew(s.swinging, 1)
+    for n in range(short_pass(s.swinging.extent.old_count)):
+        row = s.swinging.items[s.swinging.extent.old_first + n]
+        s.parts[row].is_listed = s.parts[row].is_moving
+        if s.parts[row].is_moving != 0:
+            push(s.swinging, row)
+    s.counts.swinging = s.swinging.extent.count
 
 
 @Kernel
-def throw_parts(
-    chosen: Ints1, bounds: Floats2, motion: Floats2, flights: Floats2, parts: Floats2, part_slots: Int, mounts: Floats3,
-    vehicles: Ints2, shapes: Floats2, definitions: Floats2,
-) -> None:  # fmt: skip
-    """Throw each part just hard enough to land clear of its body. `motion` is the body's heading, velocity and spin."""
-    for n in range(chosen.shape[0]):
-        body = chosen[n] // part_slots
-        part, d = chosen[n] - body * part_slots, vehicles[body, Vehicle.definition]
-        scale, heading = read(3, shapes, body, Shape.scale), read(2, motion, n, 0)
-        _, angle, pin, axis = swing_of(
-            parts, mounts, part_slots, body, whole(definitions, d, Definition.kind), part, scale
-        )
-        half = (read(3, bounds, n, 3) - read(3, bounds, n, 0)) / 200
-        centre = (pin + about((read(3, bounds, n, 0) + read(3, bounds, n, 3)) / 2 - pin, axis, angle)) / 100
-        key = mix(mix(mix(key_of(vehicles[body, Vehicle.key]), FALL), vehicles[body, Vehicle.dent_count]), part)
+def loosen_parts(c: Constants, s: State, bank: Bank, commands: Any, count: Int) -> None:
+    """Each springs open on the least dented of its mounts."""
+    for n in range(threads(count)):
+        command = commands[n]
+        if is_in(bank, command.owner):
+            vehicle, part = s.vehicles[command.owner], s.parts[command.row]
+            hinge = c.hinges[vehicle.definition * c.part_slots + command.unit]
+            mounts = c.parts[c.definitions[vehicle.definition].kind * c.part_slots + command.unit].mount_count
+            chosen, least = 0, 1e30
+            for mount in range(ti.select(mounts > 1, mounts, 0)):
+                most, mean, _ = measure(c, s, bank, vehicle, c.slots.mounts + command.unit * c.mount_slots + mount)
+                if most + 1e-3 * mean < least:  # the mean settles a tie
+                    chosen, least = mount, most + 1e-3 * mean
+            part.state, part.mount, part.angle, part.travel = PartState.SWINGING.value, chosen, 0.0, 0.0
+            part.rate, part.settling, vehicle.has_loose_parts = hinge.spring_open, hinge.settle_steps, 1
+            _start_part(s, command.row)
 
-        flat = vector(centre[0], centre[1])
-        body_half = read(2, definitions, d, Definition.box_high) * vector(scale[0], scale[1]) / 100
-        inside = body_half - ti.abs(flat)  # how far the part's middle is from each pair of sides
-        away = ti.select(flat + (draw(key, 0) - 0.5) * 0.2 < 0, -1.0, 1.0)
-        outward = ti.select(inside[0] < inside[1], vector(away[0], 0.0), vector(0.0, away[1]))
-        distance = ti.max(ti.min(inside[0], inside[1]) + length(half) + _CLEARANCE_M, _CLEARANCE_M)
-        rising = 1.0 + 1.5 * ti.max(ti.min(inside[0], inside[1]), 0.0)
-        drop = ti.max(centre[2] - ti.min(half[0], half[1], half[2]), 0.0)
-        aloft = (rising + ti.sqrt(rising * rising + 2 * GRAVITY * drop)) / GRAVITY
-        place = turned(centre, heading)
-        velocity = turned(outward * (distance / aloft), heading) + read(2, motion, n, 2)
-        velocity += left_of(vector(place[0], place[1])) * motion[n, 4]
-        tumble = turned(left_of(outward), heading) * 2 + (vector(draw(key, 1), draw(key, 2)) - 0.5)
-        yaw = quaternion(vector(0.0, 0.0, 1.0), ti.atan2(heading[1], heading[0]))
-        write(flights, n, Flight.position, place)
-        write(flights, n, Flight.velocity, vector(velocity[0], velocity[1], rising))
-        write(flights, n, Flight.rotation, unit(composed(yaw, quaternion(axis, angle))))
-        write(flights, n, Flight.spin, vector(tumble[0], tumble[1], 2 * draw(key, 3) - 1))
-        write(flights, n, Flight.half, half)
-        flights[n, Flight.mesh] = 0.0
+
+@func
+def _swing(c: Constants, s: State, row: Int, part: Row) -> None:
+    n = ti.raw_div(row, c.part_slots)
+    number, body = row - n * c.part_slots, s.bodies[n]
+    hinge, scale = c.hinges[body.definition * c.part_slots + number], s.vehicles[n].scale / 100
+    mount = c.mounts[(c.definitions[body.definition].kind * c.part_slots + number) * c.mount_slots + part.mount]
+    pin, axis, closed_arm = mount.pin * scale, mount.axis, mount.arm * scale
+    along = axis * dot(axis, closed_arm)
+    radial, sideways = closed_arm - along, cross(axis, closed_arm)
+    inertia = ti.max(mount.gyration * dot(scale, scale) / 3 + dot(radial, radial), 1e-6)  # per kg
+    stop = ti.select(mount.open_angle == 0, hinge.open_angle * (math.pi / 180), mount.open_angle)
+
+    # In the body's axes, per kg: a steady pull, and the jolt of this step's contacts.
+    pull, jolt = vector(0.0, 0.0, -GRAVITY), vector(0.0, 0.0, 0.0)
+    angle, rate, turn = part.angle, part.rate, heading_of(part.angle)
+    is_driven = body.mode == Mode.AWAKE.value
+    if is_driven or body.mode == Mode.POSED.value:
+        heading, lever = body.heading, level(pin + along + radial * turn[0] + sideways * turn[1])
+        steady = unturned(level(body.acceleration), heading) + left_of(lever) * body.acceleration[2]
+        steady -= lever * (body.spin * body.spin)
+        sudden = unturned(level(body.last_delta_v), heading) + left_of(lever) * body.last_delta_v[2]
+        pull, jolt = stacked(-steady, -GRAVITY), stacked(-sudden, 0.0)
+
+    substeps = int(ti.ceil(c.step_seconds / _LONGEST_SUBSTEP))
+    seconds, arm, turning, swung, slam, stopped = c.step_seconds / substeps, closed_arm, 0.0, 0.0, 0.0, 0.0
+    for substep in range(substeps):
+        if substep > 0:
+            turn = heading_of(angle)
+        arm, path = along + radial * turn[0] + sideways * turn[1], sideways * turn[0] - radial * turn[1]
+        turning = dot(path, pull) / inertia
+        rate += turning * seconds + ti.select(substep == 0, dot(path, jolt) / inertia, 0.0)
+        rate /= 1 + hinge.swing_damping * seconds
+        reached = angle + rate * seconds
+        if reached < 0 or reached > stop:
+            was_off_its_stop = ti.select(rate < 0, angle > 0, angle < stop)
+            is_slam = ti.abs(rate) >= LEAST_SLAM + ti.abs(turning) * seconds and was_off_its_stop
+            rebound = ti.select(is_slam, -rate * hinge.stop_restitution, 0.0)
+            slam = ti.max(slam, ti.select(is_slam, ti.abs(rate), 0.0))
+            stopped = ti.max(stopped, ti.select(is_slam, ti.abs(rate - rebound), 0.0))
+            reached, rate, turning = ti.select(reached < 0, 0.0, stop), rebound, 0.0
+        swung += ti.abs(reached - angle)
+        angle = reached
+    travel, signal, value = part.travel + swung, -1, 0.0
+
+    if part.settling == 0:
+        load = pull + jolt / LOAD_SECONDS
+        force, moment = hinge.part_mass * length(load + (arm - along) * (rate * rate)), cross(arm, load)
+        # The hinge turns freely about its axis, but for what a stop takes.
+        free = axis * dot(axis, moment)
+        held = ti.select(rate == 0, free, axis * (inertia * stopped / LOAD_SECONDS))
+        torque = hinge.part_mass * length(moment - free + held)
+        if 0 < hinge.break_force < force:
+            signal, value = Signal.TORN_BY_FORCE.value, force
+        elif 0 < hinge.break_torque < torque:
+            signal, value = Signal.TORN_BY_TORQUE.value, torque
+        elif 0 < hinge.shake_off_travel < travel * (180 / math.pi):
+            signal, value = Signal.SHAKEN_OFF.value, travel * (180 / math.pi)
+        elif not is_driven and ti.abs(rate) < _STILL and ti.abs(turning) < _STILL:
+            rate = 0.0
+            stop_part(s, part)
+    part.angle, part.rate, part.travel, part.settling = angle, rate, travel, ti.max(part.settling - 1, 0)
+    if slam > 0:
+        report_value(s, n, number, row, Signal.SLAMMED.value, slam * length(radial))
+    if signal >= 0:
+        report_value(s, n, number, row, signal, value)
+
+
+@Kernel
+def swing_parts(c: Constants, s: State) -> None:
+    for place in range(threads(unless_stalled(s, s.swinging.extent.count), 256)):
+        row = s.swinging.items[s.swinging.extent.first + place]
+        if s.parts[row].is_moving != 0:
+            _swing(c, s, row, s.parts[row])

@@ -19,8 +19,8 @@ import pandas as pd
 import psutil
 
 import crushform_gpu as cf
-from crushform_gpu._engine import saving
 from crushform_gpu._engine.simulation import Simulation
+from crushform_gpu._engine.storage import saving
 from crushform_gpu._inputs.checks import checked_plan
 from perf.harness import Options, Report, peak_gib, require, seconds_of
 from perf.reading import measure

@@ -6,7 +6,8 @@ import reference_motion as reference
 from reference_motion import KEEPS_DRIVING, ON_ICE, SEDAN_KG, between, corners, run_for, wall_at
 
 import crushform_gpu as cf
-from crushform_gpu._engine.definitions import surface_of
+from crushform_gpu._engine.device.overlaps import refuse_overlaps
+from crushform_gpu._engine.setup.shapes import surface_of
 
 JUDGE_ONLY = {"world.judge_only": True}
 
@@ -33,7 +34,7 @@ def test_a_wall_crushes_the_bumper_20_cm_and_flat(make_world):
 
     world = make_world(fleet=[cf.Fleet(speed=15)], wall=wall_at(3))
     run_for(world, 0.2)
-    kind = world._simulation.stage.plan.kinds[0]
+    kind = world._simulation.setup.plan.kinds[0]
     grid = [np.linspace(*ends, n) for ends, n in zip(kind.layout.bounds_cm.T, kind.layout.resolution, strict=True)]
     skin = surface_of(kind.model).profiles[0]
     skin = skin[skin[:, 0] > 210]  # all that the wall's plane reaches
@@ -276,7 +277,7 @@ def test_a_heap_of_200_comes_to_rest_and_sleeps(make_world, shrinks):
     run_for(world, 5)
     at_rest = poses(world)[0]
     assert np.isfinite(at_rest).all() and (world.array("hits") > 0).all()
-    assert world._simulation.motion.awake_count == 0
+    assert world._simulation.exchange.counts.awake == 0
     assert not (run_for(world, 5).kind == "vehicle_hit").any()
     half = reference.SEDAN_HALF_M - 0.6 * shrinks  # crush takes that much at most
     boxes = [corners(pose[:2], pose[2], half) for pose in at_rest]
@@ -301,5 +302,6 @@ def test_vehicles_that_start_overlapping_are_refused_by_number(make_world, keys,
 def test_a_default_grid_never_overlaps(make_world):
     fleet = cf.Fleet(model=["sedan", "bus"], count=9, yaw_deg=between(0, 360), scale=1.5)
     world = make_world(scenes=20, fleet=[fleet])
-    world._simulation.motion.refuse_overlaps()
+    simulation = world._simulation
+    refuse_overlaps(simulation.setup, simulation.broad_phase, simulation.collisions)
     assert run_for(world, 0.1).empty

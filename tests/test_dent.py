@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from reference_dent import Lattice, node_noise, nodes_in_box
 
 import crushform_gpu as cf
-from crushform_gpu._engine import lattices
+from crushform_gpu._engine.device import lattices
+from crushform_gpu._engine.setup.shapes import surface_of
 from crushform_gpu._inputs.checks import node_limits
 
 pytestmark = pytest.mark.kernels
@@ -20,7 +21,7 @@ ZONES = [
 
 
 def kind_of(world):
-    return world._simulation.stage.plan.kinds[0]
+    return world._simulation.setup.plan.kinds[0]
 
 
 def nodes_of(world):
@@ -60,7 +61,7 @@ def random_hits(rng, nodes, count):
 def test_dents_match_the_float64_rule(make_world, model, scale, profile):
     scenes, rng = 12, np.random.default_rng(1)
     world = make_world(scenes=scenes, seed=7, fleet=[cf.Fleet(model=model, scale=scale)], settings={"profile": profile})
-    kind, skin = kind_of(world), world._simulation.stage.definitions.surfaces[0].skin
+    kind, skin = kind_of(world), surface_of(kind_of(world).model).skin
     values = {name.partition(".")[2]: value for name, value in kind.values.items()}
     nodes = kind.layout.nodes * scale
     expected = [Lattice(nodes, values, skin * np.array(scale, float), *node_limits(kind)) for _ in range(scenes)]
@@ -169,7 +170,7 @@ def test_a_dent_is_zero_beyond_its_radius(make_world):
 @pytest.mark.parametrize(("target", "axis", "side"), [("front", 0, 0), ("left", 1, 2)])
 def test_a_press_puts_the_foremost_skin_the_depth_back(make_world, depth, target, axis, side):
     world = make_world()
-    skin = world._simulation.stage.definitions.surfaces[0].skin[side]
+    skin = surface_of(kind_of(world).model).skin[side]
     for presses in (1, 2)[: 1 + (depth < 25)]:
         assert world.press(target=target, depth_cm=depth)
         lattice = Lattice(nodes_of(world), {"max_displacement": 60}, None)
@@ -257,7 +258,7 @@ def test_box_queries_match_numpy(make_world):
         assert damage.max_dent_cm[scene] == pytest.approx(size.max(), abs=1e-4)
 
 
-def test_small_pages_give_the_same_lattices_and_are_reused(make_world, monkeypatch, backend):
+def test_small_banks_give_the_same_lattices_and_are_reused(make_world, monkeypatch, backend):
     def dented():
         world, rng = make_world(scenes=23), np.random.default_rng(7)
         for _ in range(4):
@@ -266,8 +267,8 @@ def test_small_pages_give_the_same_lattices_and_are_reused(make_world, monkeypat
         return world
 
     whole = dented()
-    monkeypatch.setitem(lattices.PAGE_SCALARS, backend, 3 * 4096)
+    monkeypatch.setattr(lattices, "BANK_WORDS", 8 * 4096)
     paged = dented()
-    assert 5 < len(paged._simulation.stage.lattices.pages) <= 8
+    assert 5 < len(paged._simulation.lattices.banks) <= 8
     np.testing.assert_array_equal(all_displacements(paged), all_displacements(whole))
     assert paged.table("events").equals(whole.table("events"))

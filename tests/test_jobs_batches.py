@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import crushform_gpu as cf
-from crushform_gpu._engine import lattices
+from crushform_gpu._engine.device import lattices
 from crushform_gpu._inputs.checks import checked_plan
 from crushform_gpu._jobs import batch, dealing
 from crushform_gpu._runfile import merging
@@ -123,7 +123,7 @@ def test_many_batches_give_the_file_of_one(busy, tmp_path, backend, batch_scenes
 
 
 def test_small_pages_small_slices_and_few_open_files_change_nothing(busy, tmp_path, backend, monkeypatch):
-    monkeypatch.setitem(lattices.PAGE_SCALARS, backend, 2 * 16 * 8 * 8 * 4)
+    monkeypatch.setattr(lattices, "BANK_WORDS", 5 * 16 * 8 * 8 * 4)
     monkeypatch.setattr(merging, "SLICE_BYTES", 2000)
     monkeypatch.setattr(merging, "MOST_OPEN_FILES", 2)
     cf.run(busy[0], tmp_path / "run.h5", backend=backend, batch_scenes=2)
@@ -200,9 +200,12 @@ def test_a_closed_world_frees_its_arrays_without_the_collector(tmp_path, backend
     try:
         world = cf.World(scenario, backend)
         world.step(60)
-        stage = world._simulation.stage
-        held = [weakref.ref(item) for item in (stage, stage.lattices.pages[0].data, stage.bodies.rows.data)]
-        del stage
+        simulation = world._simulation
+        held = [
+            weakref.ref(item)
+            for item in (simulation, simulation.lattices.banks[0].tiles.buffer, simulation.state.bodies.buffer)
+        ]
+        del simulation
         world.close()
         assert [reference() for reference in held] == [None] * 3
     finally:

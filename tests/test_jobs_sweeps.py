@@ -7,7 +7,7 @@ import pytest
 from test_jobs_batches import names_in
 
 import crushform_gpu as cf
-from crushform_gpu.kernels import runtime
+from crushform_gpu.kernels import launch
 
 DOORS = [cf.Hit(target=f"door_{end}_left", delta_v=6) for end in ("front", "rear")]
 
@@ -53,10 +53,10 @@ def test_a_sweep_compiles_nothing(tmp_path, backend):
     hits = [cf.Hit(target=target, delta_v=25) for target in ("windshield", "door_front_left", "front")]
     loose = {"hinge.detach_mean_threshold": 1}  # so that the plain run, too, needs every kernel
     cf.run(scenario(loose, [*hits, *DOORS]), tmp_path / "plain.h5", backend=backend)
-    compiled = dict(runtime.compile_seconds)
+    compiled = dict(launch.compile_seconds)
     settings = {"profile.stiffness": {"sweep": [3, 4]}, "glass.break_delta_v": {"uniform": [10, 20]}}
     cf.run(scenario(settings, [*hits, *DOORS], scenes=7), tmp_path / "swept.h5", backend=backend)
-    assert compiled and runtime.compile_seconds == compiled
+    assert compiled and launch.compile_seconds == compiled
 
 
 @pytest.mark.parametrize(

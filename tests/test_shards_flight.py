@@ -26,26 +26,26 @@ def start(make_world):
 @pytest.mark.kernels
 @pytest.mark.parametrize(("bounce", "friction"), [(0.3, 0.6), (0.6, 0.05)])
 def test_settle_agrees_with_small_steps(backend, bounce, friction):
+    from crushform_gpu._engine.device.flights import whereabouts
     from crushform_gpu.kernels import runtime
-    from crushform_gpu.kernels.flight import Flight, Ground, Pose, settle
+    from crushform_gpu.kernels.constants import Ground
+    from crushform_gpu.kernels.state import Flight
 
     runtime.start(backend)
     random, count = np.random.default_rng(5), 200
     position, velocity = random.uniform([-2, -2, 0.5], [2, 2, 2], (count, 3)), random.uniform(-3, 3, (count, 3))
     velocity[:, 0] *= 5
     half = random.uniform(0.002, 0.02, (count, 1)) * [3, 3, 1]
-    flights, ground = np.zeros((count, Flight.WIDTH), np.float32), np.zeros((count, Ground.WIDTH), np.float32)
-    flights[:, :6], flights[:, Flight.rotation] = np.hstack([position, velocity]), 1
-    flights[:, Flight.half : Flight.half + 3] = half
-    ground[:] = 100, 50, 1, 0.1, bounce, friction
+    flights = Flight.rows(count, position=position, velocity=velocity, rotation=(1, 0, 0, 0), half=half)
+    times = {"lifetime_seconds": 100, "rest_seconds": 50, "sink_seconds": 1, "collision_delay_seconds": 0.1}
+    grounds = Ground.rows(count, **times, bounce=bounce, friction=friction)
     for age in (0.5, 1.0, 1.5, 2.0):
-        poses = np.full((count, Pose.WIDTH), np.nan, np.float32)
-        settle(flights, ground, np.full(count, age, np.float32), poses)
+        poses = whereabouts(flights, grounds, np.full(count, age))
         position, velocity, _ = fly(position, velocity, half[:, 2], bounce, friction, 0.5)
-        np.testing.assert_allclose(poses[:, :3], position, atol=3e-3, rtol=1e-3)  # the small steps' own error
+        np.testing.assert_allclose(poses["position"], position, atol=3e-3, rtol=1e-3)  # the small steps' own error
         # A shard within a small step of a bounce is on either side of it.
-        assert (np.abs(poses[:, 3:6] - velocity).max(axis=1) < 0.02).mean() > 0.97
-        assert np.isfinite(poses).all() and not velocity[poses[:, Pose.state] == 1].round(2).any()
+        assert (np.abs(poses["velocity"] - velocity).max(axis=1) < 0.02).mean() > 0.97
+        assert np.isfinite(poses.view("f4")).all() and not velocity[poses["state"] == 1].round(2).any()
 
 
 @pytest.mark.kernels
@@ -112,7 +112,7 @@ def test_no_shard_outlives_its_lifetime_or_is_stored_after_it(start, tmp_path):
     assert world.table("shards").empty and world.step(120).empty
     world.save(tmp_path / "run.h5")
     with h5py.File(tmp_path / "run.h5") as file:
-        assert "flights" not in file["state/shards"]
+        assert not len(file["state/flights/mesh"]) and not world._simulation.shards.pages
 
 
 @pytest.mark.kernels

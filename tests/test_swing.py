@@ -6,7 +6,7 @@ from reference_motion import GRAVITY, ON_ICE, between, corners, period_of, run_f
 from scipy.spatial.transform import Rotation
 
 import crushform_gpu as cf
-from crushform_gpu._engine.definitions import surface_of
+from crushform_gpu._engine.setup.shapes import surface_of
 
 DOOR = "door_front_left"
 STAYS_ON = {"hinge.detach_mean_threshold": 59, "hinge.detach_pin_threshold": 59}
@@ -32,7 +32,7 @@ def knock(world, name=DOOR):
 
 def door_geometry(world):
     """[m] from the pin to its centre of mass, seen from above; and [m^2] its inertia per kg about the pin."""
-    model = world._simulation.stage.plan.kinds[0].model
+    model = world._simulation.setup.plan.kinds[0].model
     number, surface = [own.name for own in model.parts].index(DOOR), surface_of(model)
     arm = (surface.part_centre[number] - model.parts[number].hinge.pin)[:2] / 100
     return arm, arm @ arm + np.trace(surface.part_spread[number][:2, :2]) / 1e4
@@ -70,7 +70,7 @@ def test_a_door_springs_open_by_its_speed_over_its_damping(make_world):
     world = knock(make_world(settings=of_part(spring_open_deg_s=80, swing_damping=2)))
     run_for(world, 10)
     assert part(world).angle_deg.item() == pytest.approx(40, abs=1) and events(world, "part_stop_hit").empty
-    assert not len(world._simulation.hinges.moving)
+    assert not world._simulation.exchange.counts.moving_parts
 
 
 @pytest.mark.parametrize("feedback", [pytest.param(True, marks=pytest.mark.kernels), False])
@@ -159,7 +159,7 @@ def test_a_vehicle_closing_fast_holds_a_part(make_world, speed, phase):
 def test_every_fallen_part_lies_on_the_ground_clear_of_its_body(make_world, model):
     fleet = [cf.Fleet(model=model, yaw_deg=between(0, 360))]
     world = make_world(scenes=6, fleet=fleet, settings={"hinge.detach_mean_threshold": 0.01})
-    kind = world._simulation.stage.plan.kinds[0]
+    kind = world._simulation.setup.plan.kinds[0]
     for own in kind.model.parts:
         world.apply_hits(target=own.name, delta_v=3)
     run_for(world, 5)

@@ -154,8 +154,8 @@ def test_a_closed_world_frees_its_memory_and_says_that_it_is_closed(make_world):
     with make_world() as world:
         world.apply_hits(target="windshield", delta_v=15)
         world.step()
-        stage = weakref.ref(world._simulation.stage)
+        state = weakref.ref(world._simulation.state)
     gc.collect()
-    assert stage() is None
+    assert state() is None
     with pytest.raises(cf.CrushformError, match="closed"):
         world.step()

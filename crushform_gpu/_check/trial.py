@@ -62,7 +62,7 @@ def trial(backend: str) -> Iterator[Device | dict[str, Outcome] | dict[str, Spee
 
 def _device(backend: str) -> Device | None:
     if backend == "vulkan":
-        return next((Device(name, not is_real) for name, is_real in devices.vulkan_devices()), None)
+        return next((Device(own.name, not own.is_hardware) for own in devices.vulkan_devices()), None)
     if backend == "cuda" and not devices.cuda_devices():
         return None
     if backend == "metal" and not (sys.platform == "darwin" and backend in devices.real_gpu_backends()):

@@ -5,291 +5,208 @@ from typing import Any
 
 import numpy as np
 
-from crushform_gpu._arrays import Array, Columns, distinct, row_count, stable_order, take
-from crushform_gpu._engine.crashes import Crashes
-from crushform_gpu._engine.frames import Frames
-from crushform_gpu._engine.glass import Glass
-from crushform_gpu._engine.hinges import Hinges
-from crushform_gpu._engine.hits import APPLIED, Hits, rounds
-from crushform_gpu._engine.journal import Journal
-from crushform_gpu._engine.lost_parts import LostParts
-from crushform_gpu._engine.motion import Motion
-from crushform_gpu._engine.neighbours import Neighbours
-from crushform_gpu._engine.posing import Posing
-from crushform_gpu._engine.script import Script
-from crushform_gpu._engine.shards import Shards
-from crushform_gpu._engine.skipped import AFTER_THE_END, NOT_CLOSING, Skipped
-from crushform_gpu._engine.snapshot import Snapshot
-from crushform_gpu._engine.stage import Stage
-from crushform_gpu._engine.state import Stateful, marks
-from crushform_gpu._engine.trees import Trees
+from crushform_gpu._arrays import Array, Columns, distinct, marks, row_count, stable_order, take
+from crushform_gpu._engine.damage import APPLIED, Damage
+from crushform_gpu._engine.device.bodies import Bodies, logged_parties
+from crushform_gpu._engine.device.broad_phase import BroadPhase
+from crushform_gpu._engine.device.collisions import LOGGED_AT_ONCE, Collisions
+from crushform_gpu._engine.device.denting import Denting
+from crushform_gpu._engine.device.exchange import Exchange, Phase
+from crushform_gpu._engine.device.lattices import Lattices
+from crushform_gpu._engine.device.overlaps import may_overlap, refuse_overlaps
+from crushform_gpu._engine.device.parts import Parts
+from crushform_gpu._engine.device.shards import Shards
+from crushform_gpu._engine.inputs.journal import Journal
+from crushform_gpu._engine.inputs.script import Script
+from crushform_gpu._engine.inputs.skipped import AFTER_THE_END, NOT_CLOSING, Skipped
+from crushform_gpu._engine.results.events import Events
+from crushform_gpu._engine.results.frames import Frames
+from crushform_gpu._engine.results.snapshot import Snapshot
+from crushform_gpu._engine.setup.setup import Setup
+from crushform_gpu._engine.units.glass import Glass
+from crushform_gpu._engine.units.hinges import Hinges
+from crushform_gpu._engine.units.trees import Trees
 from crushform_gpu._inputs.plan import Plan
-from crushform_gpu._tables.words import Event
 from crushform_gpu.kernels import runtime
-from crushform_gpu.kernels.contacts import Contact, ContactCode
-from crushform_gpu.kernels.rows import Body, Mode
+from crushform_gpu.kernels.motion import advance
+from crushform_gpu.kernels.state import State
 
-_BRAKING_DELTA_V = 0.5  # [m/s] a driver drives on after a softer knock
-_NO_CONTACTS = np.zeros((0, Contact.WIDTH), np.float32), np.zeros((0, ContactCode.WIDTH), np.int32)
+_SCRIPT_ONLY = {"time", "step", "scene", "vehicle", "line"}  # columns of a scripted hit that are not the hit's own
 
 
-class Simulation(Stateful):
-    """Some or all of a plan's scenes. Step n does what is stamped n: inputs, timers, its frame, then motion."""
-
-    STATE = (
-        "stage",
-        "shards",
-        "glass",
-        "hinges",
-        "hits",
-        "trees",
-        "crashes",
-        "posing",
-        "script",
-        "skipped",
-        "journal",
-        "frames",
-    )
+class Simulation:
+    """Some or all of a plan's scenes. Step n does what is stamped n: timers, inputs, its frame, then motion."""
 
     def __init__(self, plan: Plan, scenes: Array | None = None, backend: str = "auto") -> None:
         self.backend = runtime.start(backend)
-        self.stage = stage = Stage(plan, np.arange(plan.scene_count) if scenes is None else scenes)
-        self.neighbours = Neighbours(stage)
-        self.shards = Shards(stage)
-        self.glass = Glass(stage, self.shards)
-        self.hinges = Hinges(stage, LostParts(stage, self.neighbours))
-        self.hits = Hits(stage, self.glass, self.hinges)
-        self.trees = Trees(stage, self.neighbours, self.hinges.lost)
-        self.motion = Motion(stage, self.neighbours, self.trees)
-        self.crashes = Crashes(stage, self.trees)
-        self.posing = Posing(stage)
-        self.script = Script(stage)
-        self.skipped = Skipped(stage)
-        self.journal = Journal(stage)
-        self.snapshot = Snapshot(stage, self.hits, self.glass, self.hinges, self.shards, self.trees)
-        self.frames = Frames(stage, self.snapshot, self.hinges.lost)
-        if not self.neighbours.are_none and _may_overlap(plan):
-            self.motion.refuse_overlaps()
-        self._derive()
+        self.setup = setup = Setup(plan, np.arange(plan.scene_count) if scenes is None else scenes)
+        spare_bodies = 2 * LOGGED_AT_ONCE * bool(plan.assets.traffic)
+        self.state = state = State(setup.constants, len(setup.population.scenes), spare_bodies)
+        self.exchange = exchange = Exchange(state)
+        self.bodies = Bodies(setup, state, exchange)
+        self.lattices = lattices = Lattices(setup, state, exchange)
+        self.denting = Denting(setup, state, exchange, lattices)
+        self.broad_phase = BroadPhase(setup.constants, state, exchange)
+        self.collisions = Collisions(setup, state, exchange, self.denting)
+        self.parts, self.shards = Parts(setup, state, exchange, lattices), Shards(setup, state, exchange, lattices)
+        self.events = events = Events(setup, state)
+        self.glass, self.hinges = Glass(setup, state, events, self.shards), Hinges(setup, state, events, self.parts)
+        self.trees = Trees(setup, state, exchange, events)
+        units = self.glass, self.hinges, self.trees
+        self.damage = Damage(setup, state, exchange, lattices, self.denting, events, self.shards, *units)
+        self.script, self.skipped, self.journal = Script(setup, state), Skipped(setup), Journal(setup, state)
+        self.snapshot = Snapshot(setup, state, lattices, self.parts, self.shards, self.damage, *units)
+        self.frames = Frames(setup, state, self.snapshot)
+        self._is_stirred = False  # something has been done to it since the last step
+        if setup.constants.has_neighbours and may_overlap(plan):
+            refuse_overlaps(setup, self.broad_phase, self.collisions)
+        self.begin()
 
-    def _derive(self) -> None:
-        self.neighbours.begin()
-        self.motion.count_modes()
-        if self.motion.awake_count:  # so that the first step is no slower than the others
-            self.neighbours.refresh()
+    def begin(self, is_restored: bool = False) -> None:
+        """List the vehicles that move, and find their first pairs, so that the first step is no slower than the rest."""
+        self.broad_phase.list_vehicles()
+        self.exchange.run(self.broad_phase.if_stale() if self.exchange.counts.awake else [])
+        self._is_stirred = is_restored
 
-    def state(self, prefix: str = "") -> Iterator[tuple[str, Array]]:
-        yield from super().state(prefix)
-        yield prefix + "hit_kinds", np.frombuffer("\n".join(self.stage.words["hit_kind"]).encode(), np.uint8)
+    @property
+    def time(self) -> float:
+        return self.setup.seconds(self.state.step)
 
-    def restore(self, saved: Any) -> None:
-        """All but the lattices, which the caller writes with `stage.lattices.write`."""
-        super().restore(saved)
-        self.stage.words["hit_kind"] = tuple(saved["hit_kinds"][()].tobytes().decode().split("\n"))
-        self._derive()
+    def advance(self, until_step: int, each_step: bool = False) -> Iterator[Columns | None]:
+        """Make steps up to that one, jumping over those in which nothing would happen, and yield after each.
 
-    def advance(self, until_step: int) -> Iterator[Columns | None]:
-        """Make steps up to that one, jumping over those in which nothing would happen. Yields each one's events."""
-        stage = self.stage
-        while stage.step < until_step:
+        Events are yielded many steps' at a time, unless they are wanted after `each_step`.
+        """
+        state, events = self.state, self.events
+        while state.step < until_step:
             if not self._is_busy():
-                stage.step = self._next_due(until_step)
-                if stage.step == until_step:
+                state.step = self._next_due(until_step)
+                if state.step == until_step:
+                    if events.are_pending:
+                        yield events.flush()
                     return
             self._begin_step()
             self._move()
-            events = stage.events.flush(stage.time)
-            stage.step += 1
-            yield events
+            state.step += 1
+            yield events.flush() if each_step or events.are_many or state.step == until_step else None
 
     def end(self) -> None:
         """End a run: crashes under way, and inputs and timers of its last moment, count; later ones are reported."""
         self._begin_step()
-        if hits := self.crashes.cut_short():
-            self._crash(hits)
-        self.stage.events.flush(self.stage.time)
+        if self.exchange.counts.open_crashes:
+            self.damage.run([self.collisions.open_crashes(cuts_short=True), self.collisions.hits()], has_crashed=True)
+        self.catch_up()
+        self.events.flush()
         for rows in self.script.never_due():
             self.skipped.add(rows, AFTER_THE_END)
 
+    def catch_up(self) -> None:
+        """Fetch what the device has yet to report, as before its counts are read."""
+        if self.exchange.is_behind:
+            self.damage.run([])
+
     def _is_busy(self) -> bool:
-        lost = self.hinges.lost
-        return bool(
-            self.stage.events.mark()
-            or self.motion.awake_count
-            or self.posing.has_paths
-            or self.crashes.are_pending
-            or len(self.hinges.moving)
-            or len(self.trees.armed)
-            or self.shards.waiting.blocks
-            or self.hits.fresh_dents.blocks
-            or lost.has_news
-        )
+        counts = self.exchange.counts
+        on_device = counts.awake or counts.open_crashes or counts.moving_parts or counts.armed or counts.waiting
+        return bool(on_device or self._is_stirred or self.bodies.has_paths)
 
     def _next_due(self, limit: int) -> int:
-        timers = (
-            self.hinges.deferred,
-            self.hits.auto_repairs,
-            self.shards.impacts,
-            self.trees.passings,
-            self.trees.respawns,
-        )
-        dues = [self.script.next_due(), self.frames.next_due(), *(timer.next_due() for timer in timers)]
+        timers = self.hinges, self.damage.auto_repairs, self.shards, self.trees.passings, self.trees.respawns
+        dues = [timer.next_due() for timer in (*timers, self.script, self.frames)]
         return min([limit, *(due for due in dues if due is not None)])
 
     def _begin_step(self) -> None:
+        step = self.state.step
         self.hinges.apply_deferred()
+        self.damage.impacts_turn = self.events.next_turn()
         self.shards.report_impacts()
-        self.trees.run_timers()
-        if len(due := self.hits.due_for_repair()):
-            self.repair({"body": due})
+        self.trees.let_vehicles_through()
+        if (trunks := self.trees.respawns.pop(step)) is not None:
+            self.damage.run([*self.broad_phase.if_stale(), Phase(lambda: self.trees.check_spots(trunks))])
+        if (vehicles := self.damage.auto_repairs.pop(step)) is not None:
+            self.damage.repair(vehicles)
         for name, rows in self.script.due():
             self._play(name, rows)
+            self._is_stirred = True
         self.frames.record_if_due()
 
     def _move(self) -> None:
-        if self.hits.fresh_dents.blocks:
-            self.motion.fit_boxes(self._take_fresh_dents())
-        has_moved = bool(self.motion.awake_count or self.posing.has_paths)
-        contacts = self.motion.solve_contacts() if has_moved else _NO_CONTACTS
-        self.posing.excuse_newcomers(contacts[1])
-        hits = self.crashes.update(*contacts)
-        if has_moved:
-            self.posing.has_paths = False
-            if len(woke := self.motion.advance()):
-                self.hinges.wake(woke)
-        if hits:
-            self._crash(hits)
-            if self.hits.fresh_dents.blocks:
-                self.motion.close_up(self._take_fresh_dents())
+        """One list of launches and one wait. Python then answers, and what it launches needs no wait of its own."""
+        c, counts, collisions = self.setup.constants, self.exchange.counts, self.collisions
+        moves = bool(counts.awake or self.bodies.has_paths)
+        phases = self.broad_phase.if_stale() if moves or counts.held or counts.moving_parts else []
+        if c.has_neighbours and (moves or counts.open_crashes):
+            phases.append(collisions.contacts() if moves else collisions.open_crashes(cuts_short=False))
+        if moves:
+            phases.append(Phase(lambda: advance(c, self.state)))
+        if c.has_neighbours and (moves or counts.open_crashes):
+            phases.append(collisions.hits())
+            if self.hinges.may_change_at_once:  # a part that a crash loosens swings in the same step
+                self.damage.run(phases, has_crashed=True)
+                phases = []
+        if moves or counts.armed or counts.moving_parts or (self._is_stirred and self.parts.may_swing):
+            phases.append(Phase(self._swing_and_lean))
+        if moves:
+            phases += self.broad_phase.after_motion()
+        if phases or self.exchange.is_behind:
+            self.damage.run(phases, has_crashed=True)
+            self.broad_phase.park_sleepers()
+        self.parts.end_step()
+        self.bodies.has_paths = self._is_stirred = False
+        self.shards.throw()
+
+    def _swing_and_lean(self) -> None:
         self.trees.lean()
-        self.hinges.swing()
-        self.hinges.lost.let_go(has_moved)
-        self.shards.throw_waiting()
-
-    def _take_fresh_dents(self) -> Array:
-        self.hinges.lost.has_news = True
-        return self.hits.fresh_dents.drain()["body"]
-
-    def _crash(self, hits: Columns) -> None:
-        stage, body = self.stage, hits["body"]
-        self.hits.apply(hits)
-        brakes = (hits["delta_v"] > _BRAKING_DELTA_V) & stage.values.at("vehicle.brakes_after_crash", body)
-        stage.bodies.rows.write(body[brakes], Body.throttle, [[0, 1]])
+        self.parts.swing()
 
     def _play(self, name: str, rows: Columns) -> None:
         if name == "hits":
-            verdicts = self.hits.apply(
-                {key: rows[key] for key in rows.keys() - {"time", "step", "scene", "vehicle", "line"}}
-            )
+            verdicts = self.damage.apply({key: rows[key] for key in rows.keys() - _SCRIPT_ONLY})
             if (is_skipped := verdicts != APPLIED).any():
                 self.skipped.add(take(rows, is_skipped), verdicts[is_skipped])
         elif name == "crashes":
             self._play_crashes(take(rows, stable_order(rows["scene"])))
         elif name == "poses":
-            self.posing.show_logged(rows)
-            self.hinges.wake(distinct(rows["body"]))
+            self.bodies.show_logged(rows, wakes_parts=True)
         else:
-            getattr(self, name)({"body": rows["body"]})
+            self._operations()[name]({"body": rows["body"]})
 
     def _play_crashes(self, crashes: Columns) -> None:
-        parties = {
-            name: crashes[name].reshape(-1, *crashes[name].shape[2:])
-            for name in ("body", "position_m", "yaw_deg", "velocity")
+        names = ("body", "position_m", "yaw_deg", "velocity")
+        parties = {name: crashes[name].reshape(-1, *crashes[name].shape[2:]) for name in names}
+        count = len(parties["body"])
+        self.bodies.show_logged(parties | {"present": np.ones(count, bool), "distance_m": np.zeros(count)}, False)
+        for first in range(0, row_count(crashes), LOGGED_AT_ONCE):
+            own = take(crashes, slice(first, first + LOGGED_AT_ONCE))
+            self.collisions.solve_logged(logged_parties(own))
+            hits, _ = self.damage.run([self.collisions.hits(is_logged=True)])
+            if not (pushes := marks(row_count(own), hits["crash"][:, 0])).all():
+                self.skipped.add(take(own, ~pushes), NOT_CLOSING)
+
+    def _operations(self) -> dict[str, Callable[[Columns], Any]]:
+        """By the names that a journal stores. Each takes rows with a `body`."""
+        return {
+            "apply_hits": lambda rows: self.damage.apply(rows) == APPLIED,
+            "hit_pane_near": self.damage.hit_panes_near,
+            "repair": lambda rows: self.damage.repair(rows["body"]),
+            "wash": lambda rows: self.bodies.wash(rows["body"]),
+            "drive": self.bodies.drive,
+            "set_poses": self.bodies.set_poses,
+            "reset": lambda rows: self._reset(rows["body"]),
         }
-        self.posing.show_logged(
-            parties | {"present": np.ones(len(parties["body"]), bool), "distance_m": np.zeros(len(parties["body"]))}
-        )
-        pushing, contacts = self.posing.solve_logged(crashes)
-        if len(pushing):
-            self.hits.apply(self.crashes.hits_of(crashes["body"][pushing], contacts[:, Contact.impulse], contacts))
-        if len(pushing) < row_count(crashes):
-            self.skipped.add(take(crashes, ~marks(row_count(crashes), pushing)), NOT_CLOSING)
 
     def submit(self, operation: str, rows: Columns) -> Any:
-        """Journal and do one of the operations below. Each takes rows with a `body`."""
+        """Journal and do one of the operations."""
         if not row_count(rows):
             return np.zeros(0, bool)
         self.journal.add(operation, rows)
-        do: Callable[[Columns], Any] = getattr(self, operation)
-        return do(rows)
+        self._is_stirred = True
+        return self._operations()[operation](rows)
 
-    def apply_hits(self, hits: Columns) -> Array:
-        return self.hits.apply(hits) == APPLIED
-
-    def hit_pane_near(self, rows: Columns) -> Array:
-        changed = np.zeros(row_count(rows), bool)
-        for chosen in rounds(rows["body"]):
-            own = take(rows, chosen)
-            changed[chosen] = self.glass.hit_near(own["body"], own["point"], own["radius_cm"], own["breaks"])
-        self.hits.note_damage(rows["body"][changed])
-        return changed
-
-    def repair(self, rows: Columns, announce: bool = True) -> None:
-        stage, bodies = self.stage, distinct(rows["body"])
-        bodies = bodies[self.snapshot.are_damaged(bodies)]
-        if announce:
-            stage.events.emit(Event.REPAIRED, bodies)
-        stage.epoch[bodies] += 1
-        stage.repairs[bodies] += 1
-        self.hits.clear(bodies)
-        self.glass.restore_panes(bodies, announce)
-        self.hinges.reattach(bodies, announce)
-        self.shards.remove(bodies)
-        if not self.neighbours.are_none:  # their collision boxes grow back
-            self.neighbours.enlist(bodies)
-            # One that has moved may have come to rest against something, and must make room for itself.
-            self._wake(bodies, Body.still)
-
-    def wash(self, rows: Columns) -> None:
-        self.stage.bodies.rows.write(rows["body"], Body.dirt, 0)
-
-    def drive(self, rows: Columns) -> None:
-        bodies = self.stage.bodies
-        for control in rows.keys() - {"body"}:
-            bodies.rows.write(rows["body"], getattr(Body, control), rows[control])
-        self._wake(rows["body"], Body.throttle)
-
-    def _wake(self, chosen: Array, column: int) -> None:
-        """Wake the sleepers among these that have anything in that Body column."""
-        bodies = self.stage.bodies
-        asleep = chosen[bodies.mode[chosen] == Mode.ASLEEP]
-        if len(woken := asleep[bodies.rows.column(asleep, column) != 0]):
-            bodies.set_mode(woken, Mode.AWAKE)
-            bodies.rows.write(woken, Body.still, 0)
-            self._stir(woken)
-
-    def set_poses(self, rows: Columns) -> None:
-        self.posing.set_poses(rows)
-        self.crashes.forget(rows["body"][~rows["present"]])
-        self._stir(rows["body"])
-
-    def reset(self, rows: Columns) -> None:
-        """Rows of every body of some scenes."""
-        stage, bodies = self.stage, rows["body"]
-        scenes = distinct(stage.population.local_scene[bodies])
-        self.repair(rows, announce=False)
-        stage.repairs[bodies] = 0
-        stage.bodies.place_at_start(bodies)
-        is_reset = marks(stage.population.count, bodies)
-        self.hits.fresh_dents.drop(lambda block: is_reset[block["body"]])  # their boxes are new already
-        self.crashes.forget(bodies)
-        self.posing.forget(bodies)
+    def _reset(self, vehicles: Array) -> None:
+        """Every vehicle of some scenes."""
+        scenes = distinct(self.setup.population.local_scene[vehicles])
+        self.damage.repair(vehicles, announce=False)
+        self.bodies.start(vehicles)
         self.trees.reset(scenes)
         self.script.restart(scenes)
-        self._stir(bodies)
-
-    def _stir(self, bodies: Array) -> None:
-        self.neighbours.enlist(bodies)
-        self.motion.count_modes()
-        self.hinges.wake(bodies)
-        self.hinges.lost.has_news = True
-
-
-def _may_overlap(plan: Plan) -> bool:
-    """One fleet on its own default grid cannot, and so need not compile the contact kernels to find out."""
-    driven = [fleet for fleet in plan.scenario.fleet if not fleet.posed]
-    if len(driven) != 1 or plan.scenario.wall or plan.scenario.tree:
-        return bool(driven)
-    return driven[0].spacing_m is not None or any(
-        isinstance(v, dict) for v in (*driven[0].position_m, *driven[0].scale)
-    )

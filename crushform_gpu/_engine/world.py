@@ -10,10 +10,11 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from crushform_gpu._arrays import Array, Columns, concatenate, take
-from crushform_gpu._engine import requests, saving
-from crushform_gpu._engine.arguments import Arguments
-from crushform_gpu._engine.requests import BoxDamage
+from crushform_gpu._engine.inputs import requests
+from crushform_gpu._engine.inputs.arguments import Arguments
+from crushform_gpu._engine.inputs.requests import BoxDamage
 from crushform_gpu._engine.simulation import Simulation
+from crushform_gpu._engine.storage import saving
 from crushform_gpu._errors import CrushformError, InputError, unknown_name
 from crushform_gpu._files import check_output
 from crushform_gpu._inputs.budget import require_memory
@@ -48,9 +49,9 @@ class World(Reader):
     def _adopt(self, simulation: Simulation) -> None:
         self._open: Simulation | None = simulation
         self._begun_by: dict[str, str] = {}
-        simulation.hits.keeps_felt = True
+        simulation.damage.totals.keeps_recent = True
         self._handlers: list[tuple[int, Callable[[pd.DataFrame], Any]]] = []
-        words = simulation.stage.words
+        words = simulation.setup.words
         self._categories = {
             name: pd.CategoricalDtype(list(words[c.words])) for name, c in TABLES["events"].items() if c.words
         }
@@ -73,11 +74,11 @@ class World(Reader):
     @property
     def time(self) -> float:
         """[s]"""
-        return self._simulation.stage.time
+        return self._simulation.time
 
     @property
     def scenario(self) -> Scenario:
-        return self._simulation.stage.plan.scenario
+        return self._simulation.setup.plan.scenario
 
     @property
     def counts(self) -> dict[str, int]:
@@ -89,13 +90,13 @@ class World(Reader):
         if not isinstance(count, int | np.integer) or count < 0:
             raise InputError(f"step takes a whole number of steps, not {count!r}")
         simulation, blocks = self._simulation, []
-        for events in simulation.advance(simulation.stage.step + int(count)):
+        for events in simulation.advance(simulation.state.step + int(count), each_step=bool(self._handlers)):
             if events is not None:
                 blocks.append(events)
                 for kind, handler in tuple(self._handlers):
                     if (is_own := events["kind"] == kind).any():
                         handler(self._event_frame(take(events, is_own)))
-        simulation.hits.history.last_felt = simulation.hits.felt.drain()
+        simulation.damage.totals.end_call()
         return self._event_frame(concatenate(blocks)) if blocks else self._no_events.copy()
 
     def on(self, kind: str, handler: Callable[[pd.DataFrame], Any]) -> None:
@@ -179,7 +180,7 @@ class World(Reader):
         )
 
     def _hit(self, given: Arguments) -> Array:
-        return given.shaped(self._simulation.submit("apply_hits", requests.hit_rows(self._simulation.stage, given)))
+        return given.shaped(self._simulation.submit("apply_hits", requests.hit_rows(self._simulation, given)))
 
     def hit_pane_near(
         self,
@@ -197,7 +198,7 @@ class World(Reader):
     ) -> Array:
         """Crack, or break, the nearest pane within the radius of a point. Says where that changed anything."""
         given = self._arguments(locals(), "radius_cm")
-        return given.shaped(self._simulation.submit("hit_pane_near", requests.pane_rows(self._simulation.stage, given)))
+        return given.shaped(self._simulation.submit("hit_pane_near", requests.pane_rows(self._simulation, given)))
 
     def damage_in_box(
         self, *, min_cm: ArrayLike, max_cm: ArrayLike, scene: Numbers = None, vehicle: Numbers = None
@@ -208,7 +209,7 @@ class World(Reader):
             raise InputError("min_cm and max_cm each take x, y and z")
         axes = {f"{name}[{n}]": corner[..., n] for name, corner in corners.items() for n in range(3)}
         given = self._arguments({"scene": scene, "vehicle": vehicle, **axes})
-        return requests.damage_in_boxes(self._simulation.stage, given)
+        return requests.damage_in_boxes(self._simulation, given)
 
     def repair(self, *, scene: Numbers = None, vehicle: Numbers = None) -> None:
         """Clear dents and scratches, restore glass and parts, and remove shards. Dirt stays."""
@@ -229,7 +230,7 @@ class World(Reader):
     ) -> None:
         """Set throttle (-1 to 1), brake (0 to 1) and steer (-1 to 1, left above 0). One left out stays as it is."""
         given = self._arguments(locals())
-        self._simulation.submit("drive", requests.drive_rows(self._simulation.stage, given, vehicle is not None))
+        self._simulation.submit("drive", requests.drive_rows(self._simulation, given, vehicle is not None))
 
     def set_poses(
         self,
@@ -247,15 +248,13 @@ class World(Reader):
     ) -> None:
         """Move posed vehicles' box centres. The next step finds the first touches on the way from their last poses."""
         given = self._arguments(locals(), "present")
-        self._simulation.submit("set_poses", requests.pose_rows(self._simulation.stage, given))
+        self._simulation.submit("set_poses", requests.pose_rows(self._simulation, given))
 
     def reset(self, *, scene: Numbers = None) -> None:
         """Start these scenes afresh, their scripted inputs too. The clock, the history and the other scenes go on."""
-        hits, bodies = self._simulation.hits, self._population.in_scenes(self._local_scenes(scene))
-        self._simulation.submit("reset", {"body": bodies})
-        hits.felt.drop(lambda block: np.isin(block["body"], bodies))
-        if felt := hits.history.last_felt:
-            hits.history.last_felt = take(felt, ~np.isin(felt["body"], bodies))
+        vehicles = self._population.in_scenes(self._local_scenes(scene))
+        self._simulation.submit("reset", {"body": vehicles})
+        self._simulation.damage.totals.forget_recent(vehicles)
 
     def table(self, name: str, *, scene: Numbers = None) -> pd.DataFrame:
         """One of the tables as it is now, of every scene or of some."""
@@ -263,13 +262,7 @@ class World(Reader):
 
     def array(self, name: str) -> Array:
         """(scenes, vehicles): a numeric column of `damage`; or `step_delta_v`, summed over the last call of `step`."""
-        if name != "step_delta_v":
-            return self._array(name, None)
-        population = self._population
-        summed = np.zeros((len(population.scenes), population.sizes.max()), np.float32)
-        if felt := self._simulation.hits.history.last_felt:
-            np.add.at(summed, (population.local_scene[felt["body"]], population.vehicle[felt["body"]]), felt["delta_v"])
-        return summed
+        return self._simulation.damage.totals.last_call_delta_v() if name == "step_delta_v" else self._array(name, None)
 
     def displacement(self, *, scene: int = 0, vehicle: int = 0) -> Array:
         """[cm] (nx, ny, nz, 3) how far each node has moved."""
@@ -286,11 +279,11 @@ class World(Reader):
 
     @property
     def _population(self) -> Population:
-        return self._simulation.stage.population
+        return self._simulation.setup.population
 
     @property
     def _words(self) -> Mapping[str, tuple[str, ...]]:
-        return self._simulation.stage.words
+        return self._simulation.setup.words
 
     def _stored(
         self, table: str, time: float | None, scenes: Array | None, only: tuple[str, ...] | None = None
@@ -301,14 +294,14 @@ class World(Reader):
             blocks = simulation.snapshot.blocks(table, local, only)
             return concatenate([{name: block[name] for name in only or block} for block in blocks])
         if table == "events":
-            rows = concatenate(simulation.stage.events.blocks(self.time))
+            rows = concatenate(simulation.events.blocks())
         else:
-            rows = concatenate(simulation.hits.history.blocks()) if table == "hits" else simulation.skipped.rows()
+            rows = concatenate(simulation.damage.history.blocks()) if table == "hits" else simulation.skipped.rows()
         return rows if scenes is None else take(rows, np.isin(rows["scene"], scenes))
 
     def _lattice(self, body: int, time: float | None) -> Array:
-        stage = self._simulation.stage
-        return stage.lattices.read(np.array([body]), stage.plan.kinds[stage.population.kind[body]].layout.resolution)[0]
+        layout = self._simulation.setup.plan.kinds[self._population.kind[body]].layout
+        return self._simulation.lattices.read(np.array([body]), layout.resolution)[0]
 
 
 def load_world(path: str | os.PathLike[str], backend: str = "auto") -> World:

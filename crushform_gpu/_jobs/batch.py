@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from crushform_gpu._engine import saving
 from crushform_gpu._engine.simulation import Simulation
+from crushform_gpu._engine.storage import saving
 from crushform_gpu._inputs.plan import Plan
 from crushform_gpu._runfile.merging import REDO_ITS_SCENES
 from crushform_gpu._runfile.opening import verified
@@ -37,11 +37,11 @@ def finish(
     simulation: Simulation, checkpointing: Checkpointing | None, progress: Callable[[float], None] | None = None
 ) -> bool:
     """Run to the end and return True; or, when asked to stop, write a checkpoint and return False."""
-    last_step = simulation.stage.plan.last_step
+    last_step = simulation.setup.plan.last_step
     saved_at, saving_seconds = time.monotonic(), 0.0
     for _ in simulation.advance(last_step):
         if progress:
-            progress(simulation.stage.step / last_step)
+            progress(simulation.state.step / last_step)
         if checkpointing is None:
             continue
         interval = checkpointing.seconds

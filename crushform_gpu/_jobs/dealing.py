@@ -1,14 +1,13 @@
 """Dealing scenes into batches that fit."""
 
-import ctypes
 import math
-import sys
 from dataclasses import dataclass
 
 import numpy as np
 
 from crushform_gpu._inputs.budget import free_host_bytes, most_scenes_indexed, worst_case_bytes
 from crushform_gpu._inputs.plan import Plan
+from crushform_gpu.kernels import cuda
 
 _USABLE_SHARE = 0.85  # of free memory; the rest is for the engine's temporaries and for everyone else
 _VULKAN_BYTES = 1 << 31  # Taichi does not say what a Vulkan device has
@@ -23,15 +22,10 @@ class Room:
 
 
 def free_room(backend: str) -> Room:
-    """Of this process, once Taichi has started in this thread."""
+    """Of this process, once Taichi has started."""
     if backend != "cuda":
         return Room(free_host_bytes(), _VULKAN_BYTES if backend == "vulkan" else None)
-    from crushform_gpu.kernels.devices import cuda_memory_bytes
-
-    free, total = ctypes.c_size_t(), ctypes.c_size_t()
-    driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-    has_failed = driver.cuMemGetInfo_v2(ctypes.byref(free), ctypes.byref(total))
-    return Room(free_host_bytes(), cuda_memory_bytes() if has_failed else free.value)
+    return Room(free_host_bytes(), cuda.free_bytes())
 
 
 def deal(plan: Plan, room: Room, most_scenes: int | None, taken: list[range]) -> list[range]:

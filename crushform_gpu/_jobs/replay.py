@@ -63,7 +63,7 @@ def replay(
         hit_kinds = tuple(json.loads(file["words"][()])["hit_kind"])
         has_ended = bool(facts.get("has_ended", "state" not in file))  # a saved World stops short of its present step
 
-    from crushform_gpu._engine import saving
+    from crushform_gpu._engine.storage import saving
     from crushform_gpu._jobs.follower import Follower
     from crushform_gpu.kernels import runtime
 

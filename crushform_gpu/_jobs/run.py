@@ -116,7 +116,7 @@ def _run_and_write(folder: CheckpointFolder, options: Options, stop: StopRequest
 
 
 def _run_here(folder: CheckpointFolder, options: Options, stop: StopRequest) -> None:
-    from crushform_gpu._engine import saving
+    from crushform_gpu._engine.storage import saving
     from crushform_gpu._jobs import batch
     from crushform_gpu.kernels import runtime
 

@@ -109,7 +109,9 @@ def as_array(name: str, value: Any) -> Array:
     return plain if plain.dtype.kind in "iuf" else values  # a blank among words must not become the word "nan"
 
 
-def unit_rows(population: Population, bodies: Array, units: str, words: tuple[str, ...]) -> tuple[Array, Array, Array]:
+def named_units(
+    population: Population, bodies: Array, units: str, words: tuple[str, ...]
+) -> tuple[Array, Array, Array]:
     """For each of these bodies' "panes" or "parts": its body's place in `bodies`, its number, and its name's code."""
     lists = [[words.index(unit.name) for unit in getattr(kind.model, units)] for kind in population.plan.kinds]
     counts = np.array([len(codes) for codes in lists])
@@ -125,7 +127,7 @@ def _with_undamaged(
 ) -> Columns:
     known: Columns = {}
     if table != "damage":
-        owner, _, known[table.removesuffix("s")] = unit_rows(population, bodies, table, unit_words)
+        owner, _, known[table.removesuffix("s")] = named_units(population, bodies, table, unit_words)
         bodies = bodies[owner]
     if row_count(stored) == len(bodies):
         return stored

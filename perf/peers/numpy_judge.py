@@ -4,10 +4,10 @@ It leaves out the choice of mount, the first swing and a lost part's shape, all 
 """
 
 import numpy as np
-
-from crushform_gpu._arrays import Array, Columns, concatenate, take
 from crushform_gpu._engine.boxes import measured_box
 from crushform_gpu._engine.stage import Stage
+
+from crushform_gpu._arrays import Array, Columns, concatenate, take
 from crushform_gpu._tables.words import Event, Level
 from perf.peers.numpy_dent import NumpyFleet
 from perf.work import rules_of

@@ -1,0 +1,131 @@
+"""Putting vehicles, walls and trunks where the scenario, a caller or a log says."""
+
+import numpy as np
+
+from crushform_gpu._arrays import Array, Columns, take
+from crushform_gpu._engine.device.exchange import Exchange
+from crushform_gpu._engine.geometry import in_cells, placed
+from crushform_gpu._engine.setup.setup import Setup
+from crushform_gpu._inputs.population import DRIVEN
+from crushform_gpu.kernels import placing
+from crushform_gpu.kernels.placing import Controls, LoggedPose, Placement, PoseRow, Start
+from crushform_gpu.kernels.records import ints
+from crushform_gpu.kernels.state import Body, Mode, State, Trunk
+from crushform_gpu.kernels.tables import Table
+
+WALL_THICKNESS_M = 0.002  # contacts are swept, so a wall can be the line that the scenario gives
+_LOGGED_OVERLAP_M = 0.005  # a logged crash's boxes, which just touch, are moved this far into each other
+_CHUNK = 1 << 16  # vehicles started at a time, which bounds the temporaries
+
+
+class Bodies:
+    def __init__(self, setup: Setup, state: State, exchange: Exchange) -> None:
+        self._setup, self._state, self._exchange = setup, state, exchange
+        self._starts, self._controls, self._poses, self._logged = map(Table, (Start, Controls, PoseRow, LoggedPose))
+        self._chosen = Table(ints())
+        self.role = np.zeros(setup.population.count, np.int8)  # who moves each vehicle
+        self.has_paths = False  # a pose has come that no step has swept yet
+        self.start(np.arange(setup.population.count, dtype=np.int32))
+        self._place_fixtures()
+
+    def start(self, vehicles: Array) -> None:
+        for first in range(0, len(vehicles), _CHUNK):
+            rows = self._start_rows(vehicles[first : first + _CHUNK])
+            placing.start_vehicles(self._state, self._starts.lend(rows), len(rows))
+            self._exchange.assume(awake=int((rows["mode"] == Mode.AWAKE).any()), pairs_are_stale=1)
+
+    def _start_rows(self, vehicles: Array) -> Array:
+        setup, population, kinds = self._setup, self._setup.population, self._setup.plan.kinds
+        start, kind, definition = population.start(vehicles), population.kind[vehicles], setup.definition[vehicles]
+        place, scale, self.role[vehicles] = placed(start["position_m"], start["yaw_deg"]), start["scale"], start["role"]
+        half = np.array([own.model.bounds_cm[1, :2] for own in kinds])[kind] * scale[:, :2] / 100
+        mass, stated = (
+            np.array([own.model.mass_kg for own in kinds])[kind] * scale.prod(axis=1),
+            setup.settings.mass_kg[definition],
+        )
+        mass = np.where(np.isnan(start["mass_kg"]), np.where(stated > 0, stated, mass), start["mass_kg"])
+        moves = (start["speed"] != 0) | (start["controls"][:, 0] != 0)
+        return Start.rows(
+            len(vehicles),
+            body=vehicles,
+            **place,
+            velocity=place["heading"].astype(np.float32) * start["speed"][:, None],
+            mode=np.where(start["role"] == DRIVEN, np.where(moves, Mode.AWAKE, Mode.ASLEEP), Mode.ABSENT),
+            scene=population.local_scene[vehicles],
+            definition=definition,
+            key=population.keys(vehicles).view(np.int32),
+            scale=scale,
+            half=half,
+            inverse_mass=1 / mass,
+            inverse_inertia=3 / (mass * (half**2).sum(axis=1)),
+            controls=start["controls"],
+        )
+
+    def _place_fixtures(self) -> None:
+        """Trunks are only given their places; a command stands them up."""
+        c, plan, scenes = self._setup.constants, self._setup.plan, len(self._setup.population.scenes)
+        if not c.fixture_count:
+            return
+        ends = np.array([(wall.from_m, wall.to_m) for wall in plan.scenario.wall]).reshape(-1, 2, 2)
+        along, feet = ends[:, 1] - ends[:, 0], plan.trees[1]
+        yaw = np.r_[np.degrees(np.arctan2(along[:, 1], along[:, 0])), np.zeros(len(feet))]
+        own = Body.rows(c.fixture_count, **placed(np.concatenate([ends.mean(axis=1), feet]), yaw), mode=Mode.ABSENT)
+        walls = own[: c.wall_count]
+        walls["mode"], walls["half"][:, 0], walls["half"][:, 1] = (
+            Mode.WALL,
+            np.hypot(*along.T) / 2,
+            WALL_THICKNESS_M / 2,
+        )
+        rows, trunks = np.tile(own, (scenes, 1)), np.arange(scenes * c.tree_count)
+        rows["scene"], rows["definition"][:, c.wall_count :] = np.arange(scenes)[:, None], trunks.reshape(scenes, -1)
+        self._state.bodies.write(np.arange(c.vehicle_count, c.body_count), rows.ravel())
+        self._state.trunks.load(Trunk.rows(len(trunks), species=self._setup.species(trunks)))
+
+    def drive(self, controls: Columns) -> None:
+        """Rows of distinct vehicles, with any of throttle, brake and steer."""
+        rows, given = (
+            Controls.rows(len(controls["body"]), **controls),
+            [name in controls for name in ("throttle", "brake", "steer")],
+        )
+        placing.drive(self._setup.constants, self._state, self._controls.lend(rows), len(rows), *given)
+        self._exchange.assume(awake=1, pairs_are_stale=1)
+
+    def wash(self, vehicles: Array) -> None:
+        placing.wash(self._state, self._chosen.lend(np.ascontiguousarray(vehicles, np.int32)), len(vehicles))
+
+    def set_poses(self, poses: Columns) -> None:
+        """Rows of distinct vehicles: position_m, yaw_deg, velocity (NaN: by the move), present, size_m (NaN: kept)."""
+        yaw, velocity, size = poses["yaw_deg"], poses["velocity"], poses["size_m"]
+        rows = PoseRow.rows(
+            len(yaw), body=poses["body"], present=poses["present"], **in_cells(poses["position_m"]),
+            yaw_deg=yaw - 360 * np.rint(yaw * (1 / 360)),
+        )  # fmt: skip
+        if (has_velocity := ~np.isnan(velocity[:, 0])).any():
+            rows["has_velocity"], rows["velocity"] = has_velocity, np.where(has_velocity[:, None], velocity, 0)
+        if not (lacks_size := np.isnan(size)).all():
+            rows["size_m"] = np.where(lacks_size, 0, size)
+        placing.set_poses(self._setup.constants, self._state, self._poses.lend(rows), len(rows))
+        self.has_paths = True
+        self._exchange.assume(pairs_are_stale=1)
+
+    def show_logged(self, poses: Columns, wakes_parts: bool) -> None:
+        """Rows of body, position_m, yaw_deg, velocity, present, and distance_m. A later row of a vehicle wins."""
+        _, last, which = np.unique(poses["body"][::-1], return_index=True, return_inverse=True)
+        driven = np.bincount(which, poses["distance_m"][::-1])
+        poses = take(poses, len(which) - 1 - last)
+        shown = {name: np.nan_to_num(poses[name]) for name in ("position_m", "yaw_deg", "velocity")}
+        rows = LoggedPose.rows(
+            len(last), body=poses["body"], **placed(shown["position_m"], shown["yaw_deg"]), velocity=shown["velocity"],
+            present=poses["present"], distance_m=driven,
+        )  # fmt: skip
+        placing.show_logged(self._setup.constants, self._state, self._logged.lend(rows), len(rows), wakes_parts)
+
+
+def logged_parties(crashes: Columns) -> Array:
+    """Two Placement rows for each of a log's crashes, about the first vehicle."""
+    position = crashes["position_m"] - crashes["position_m"][:, :1]
+    position[:, 1] -= crashes["normal"] * _LOGGED_OVERLAP_M
+    place = placed(position.reshape(-1, 2), crashes["yaw_deg"].ravel())
+    return Placement.rows(
+        2 * len(position), body=crashes["body"].ravel(), **place, velocity=crashes["velocity"].reshape(-1, 2)
+    )

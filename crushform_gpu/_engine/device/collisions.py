@@ -1,0 +1,141 @@
+"""Launching the narrow phase, the solver and the crashes, up to the hits that they end in."""
+
+import numpy as np
+
+from crushform_gpu._arrays import Array
+from crushform_gpu._engine.device.denting import Denting
+from crushform_gpu._engine.device.exchange import Exchange, Phase
+from crushform_gpu._engine.setup.setup import Setup
+from crushform_gpu._engine.stored import Saved, Stored, fields_of
+from crushform_gpu.kernels.contacts import find_contacts
+from crushform_gpu.kernels.crash_hits import make_hits
+from crushform_gpu.kernels.crashes import rehash_crashes, track_crashes
+from crushform_gpu.kernels.islands import isolate_contacts, join_islands
+from crushform_gpu.kernels.placing import Placement, end_logged, touch_logged
+from crushform_gpu.kernels.records import from_stamps
+from crushform_gpu.kernels.solver import solve_islands
+from crushform_gpu.kernels.state import Crash, State
+from crushform_gpu.kernels.tables import Table, Worklist
+
+LOGGED_AT_ONCE = 1 << 9  # crashes
+_LEAST_ROOM = 256
+
+
+class Collisions:
+    def __init__(self, setup: Setup, state: State, exchange: Exchange, denting: Denting) -> None:
+        self._c, self._state, self._exchange, self._denting = setup.constants, state, exchange, denting
+        self._has_posed = any(fleet.posed for fleet in setup.plan.scenario.fleet)
+        self._parties = Table(Placement)
+        if self._c.has_neighbours:
+            self._reserve_contacts(max(_LEAST_ROOM, self._c.vehicle_count // 2))
+            self._new_crash_table(2 * max(_LEAST_ROOM, self._c.vehicle_count // 2))
+            self._reserve_hits(max(_LEAST_ROOM, self._c.vehicle_count // 16))
+
+    def _reserve_contacts(self, count: int) -> None:
+        state = self._state
+        state.contacts.reserve(count)
+        state.movers.reserve(2 * state.contacts.rows)
+        self._reserve_groups(state.contacts.rows)
+
+    def _reserve_hits(self, count: int) -> None:
+        state = self._state
+        state.hits.reserve(count)
+        state.hit_room = state.hits.rows
+        self._reserve_groups(state.hit_room)
+
+    def _reserve_groups(self, count: int) -> None:
+        for table in (self._state.unsorted, self._state.members, self._state.groups):
+            table.reserve(count)
+
+    def _new_crash_table(self, least_slots: int) -> Table:
+        """Returns the old one."""
+        state, slots = self._state, 1 << (least_slots - 1).bit_length()
+        old, state.crashes, state.open_crashes = state.crashes, Table(Crash, slots), Worklist(slots // 2)
+        state.ended.reserve(slots // 2)
+        return old
+
+    def contacts(self) -> Phase:
+        return Phase(self._collide, self._make_room_for_contacts)
+
+    def _collide(self) -> None:
+        c, state, may_have, counts = self._c, self._state, self._exchange.may_have, self._exchange.counts
+        if may_have(counts.pairs):
+            find_contacts(c, state, False)
+        if may_have(counts.contacts):
+            join_islands(c, state)
+            if may_have(counts.groups):
+                solve_islands(c, state, True)
+            if self._has_posed and may_have(counts.posed_contacts):
+                isolate_contacts(c, state, False)
+                solve_islands(c, state, False)
+        self._track()
+
+    def _track(self, cuts_short: bool = False) -> None:
+        if self._exchange.may_have(self._exchange.counts.contacts + self._exchange.counts.open_crashes):
+            track_crashes(self._c, self._state, cuts_short)
+
+    def open_crashes(self, cuts_short: bool) -> Phase:
+        """In place of `contacts`, when nothing moves or the run ends."""
+        return Phase(lambda: self._track(cuts_short))
+
+    def _make_room_for_contacts(self) -> None:
+        state, counts = self._state, self._exchange.counts
+        contacts = counts.contacts
+        self._reserve_contacts(contacts)
+        if 2 * (counts.crash_slots + contacts) > state.crashes.rows:  # most of them may be out of date
+            self._rehash(self._new_crash_table(state.crashes.rows))
+            if (wanted := 4 * (int(state.counts.first(1)["crash_slots"][0]) + contacts)) > state.crashes.rows:
+                self._rehash(self._new_crash_table(wanted))
+
+    def _rehash(self, old: Table) -> None:
+        rehash_crashes(self._c, self._state, old, old.rows)
+
+    def hits(self, is_logged: bool = False) -> Phase:
+        """The hits of the crashes that have ended, with their dents."""
+
+        def launch() -> None:
+            if self._exchange.may_have(self._exchange.counts.ended):
+                self._denting.reserve(self._state.hit_room)
+                make_hits(self._c, self._state, is_logged)
+                self._denting.aim(self._state.hits)
+                self._denting.dent(self._state.hits, not is_logged)
+
+        return Phase(launch, lambda: self._reserve_hits(3 * self._exchange.counts.ended))
+
+    def solve_logged(self, parties: Array) -> None:
+        """Placement rows, two for each of a log's crashes at its first touch. Those that push are then `ended`."""
+        c, state, count = self._c, self._state, len(parties) // 2
+        self._reserve_contacts(count)
+        self._reserve_hits(2 * count)
+        state.ended.reserve(count)
+        touch_logged(c, state, self._parties.lend(parties), count)
+        isolate_contacts(c, state, True)
+        solve_islands(c, state, False)
+        end_logged(c, state, self._parties)
+
+    def touching(self, broad_phase: list[Phase]) -> Array:
+        """The Contact rows of the bodies as they stand."""
+        counts = self._exchange.counts
+        at_rest = Phase(
+            lambda: find_contacts(self._c, self._state, True), lambda: self._reserve_contacts(counts.contacts)
+        )
+        self._exchange.run([*broad_phase, at_rest])
+        contacts = self._state.contacts.first(counts.contacts)
+        self._exchange.set_counts(contacts=0)
+        return contacts
+
+    def saved(self) -> Saved:
+        state = self._state
+        rows = state.crashes.peek(state.crashes.rows)
+        rows = rows[rows["claims"] != 0]
+        generation = state.bodies.read(rows["a"])["generation"] + state.bodies.read(rows["b"])["generation"]
+        is_recent = (rows["is_open"] != 0) | (state.step - from_stamps(rows["touched"]) <= self._c.parting_steps)
+        rows = rows[is_recent & (rows["generation"] == generation)]
+        yield from fields_of("crashes", Crash, rows[np.lexsort((rows["b"], rows["a"]))])
+
+    def restore(self, stored: Stored) -> None:
+        """After the bodies."""
+        if len(rows := stored.rows("crashes", Crash)):
+            rows["claims"] = 1
+            self._new_crash_table(max(4 * len(rows), self._state.crashes.rows))
+            self._rehash(Table.of(Crash, rows))

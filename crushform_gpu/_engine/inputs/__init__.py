@@ -1,0 +1,1 @@
+"""What is done to a world: by its scenario, and through the Python API."""

@@ -1,0 +1,152 @@
+"""The rows that the Python API's calls ask for."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from crushform_gpu._arrays import Array, Columns
+from crushform_gpu._engine.geometry import poses, unturned
+from crushform_gpu._engine.inputs.arguments import Arguments, last_of_each
+from crushform_gpu._engine.inputs.script import within_float32
+from crushform_gpu._engine.simulation import Simulation
+from crushform_gpu._errors import InputError, unknown_name
+from crushform_gpu._inputs.checks import target_number
+from crushform_gpu._inputs.population import DRIVEN, POSED
+from crushform_gpu._inputs.scenario import MAX_DELTA_V
+from crushform_gpu._text.text import snake_case
+
+_BODY_POINT, _WORLD_POINT, _DIRECTION = ("x_cm", "y_cm", "z_cm"), ("x_m", "y_m", "z_m"), ("dx", "dy", "dz")
+_MOST_KINDS, _LONGEST_KIND = 256, 64  # so that the names fit in an HDF5 enum
+
+
+class BoxDamage(NamedTuple):
+    """What `World.damage_in_box` gives, each in the shape of its scenes and vehicles."""
+
+    max: Array  # as a share of profile.max_displacement
+    mean: Array
+    max_cm: Array
+    mean_cm: Array
+    deepest_cm: Array  # (..., 3) the deepest node's rest position; NaN where nothing in the box has moved
+
+
+def body_point(simulation: Simulation, given: Arguments) -> tuple[Array, Array | None]:
+    """[cm] the point in body space; and each body's heading, if it was given in world space."""
+    if given.has(*_BODY_POINT) == given.has(*_WORLD_POINT):
+        raise InputError("give one place: x_cm, y_cm, z_cm on the body, x_m, y_m, z_m in the world, or a hit's target")
+    if given.has(*_BODY_POINT):
+        return given.vector(*_BODY_POINT), None
+    position, heading = poses(simulation.state.bodies.read(given.bodies.clip(0)))
+    offset = given.vector(*_WORLD_POINT, dtype=float) - np.pad(position, ((0, 0), (0, 1)))
+    return (unturned(offset, heading) * 100).astype(np.float32), heading
+
+
+def hit_rows(simulation: Simulation, given: Arguments) -> Columns:
+    kinds = list(simulation.setup.words["hit_kind"])  # the world learns new ones only once the whole call is accepted
+
+    def kind_code(word: str) -> int:
+        kind = word if word in kinds else snake_case(word) or "impact"
+        if kind not in kinds:
+            if len(kinds) >= _MOST_KINDS or len(kind.encode()) > _LONGEST_KIND:
+                raise InputError(f"a world takes at most {_MOST_KINDS} kinds of hit, of {_LONGEST_KIND} letters each")
+            kinds.append(kind)
+        return kinds.index(kind)
+
+    def is_random(word: str) -> bool:
+        if snake_case(word) not in ("middle", "random"):
+            raise unknown_name("place", word, ("middle", "random"), "at")
+        return snake_case(word) == "random"
+
+    rows = {"delta_v": given.number("delta_v", 0, MAX_DELTA_V), "random": given.coded("at", is_random)}
+    rows["spread_deg"] = given.number("spread_deg", 0, 90)
+    if any(given.has(name) for name in ("slide_x", "slide_y", "slide_z")):
+        rows["slide"] = given.vector("slide_x", "slide_y", "slide_z")
+    if given.has("patch_width_cm", "patch_height_cm"):
+        rows["patch"] = given.vector("patch_width_cm", "patch_height_cm", low=0)
+        if ((rows["patch"][:, 0] > 0) != (rows["patch"][:, 1] > 0)).any():
+            raise InputError("a patch needs both patch_width_cm and patch_height_cm above 0")
+    for name in ("depth_cm", "press_cm"):  # as `press` and as a hit log call it
+        if given.has(name):
+            rows["press_cm"] = given.number(name, 0, 1e4)
+    if given.has("target") and not (given.has(*_BODY_POINT) or given.has(*_WORLD_POINT) or given.has(*_DIRECTION)):
+        rows["target"] = given.coded("target", lambda name: target_number(simulation.setup.plan, name))
+    elif given.has("target"):
+        raise InputError("give either a target, or a point and a direction; not both")
+    else:
+        rows["point"], heading = body_point(simulation, given)
+        if not given.has(*_DIRECTION):
+            raise InputError("a hit at a point needs its direction: dx, dy, dz")
+        rows["direction"] = given.vector(*_DIRECTION, low=-1e38, high=1e38)
+        x, y, z = rows["direction"].T
+        if ((x == 0) & (y == 0) & (z == 0)).any():
+            raise InputError("the direction dx, dy, dz is zero")
+        if rows["random"].any():
+            raise InputError('at="random" needs a target')
+        if heading is not None:
+            rows |= {name: unturned(rows[name], heading) for name in rows.keys() & {"direction", "slide"}}
+    rows["kind"] = given.coded("kind", kind_code)
+    simulation.setup.words["hit_kind"] = tuple(kinds)
+    return given.rows(within_float32(rows))
+
+
+def pane_rows(simulation: Simulation, given: Arguments) -> Columns:
+    rows = {"point": body_point(simulation, given)[0], "radius_cm": given.number("radius_cm", 0)}
+    return given.rows(rows | {"breaks": given.number("breaks", 0, 1) > 0})
+
+
+def _require_role(simulation: Simulation, bodies: Array, role: int, advice: str) -> None:
+    if len(wrong := bodies[simulation.bodies.role[bodies] != role]):
+        raise InputError(
+            f"vehicle {simulation.setup.population.vehicle[wrong[0]]} of scene {simulation.setup.population.scene[wrong[0]]} {advice}"
+        )
+
+
+def drive_rows(simulation: Simulation, given: Arguments, named_vehicles: bool) -> Columns:
+    limits = {"throttle": -1, "brake": 0, "steer": -1}
+    rows = last_of_each(
+        given.rows({name: given.number(name, low, 1) for name, low in limits.items() if given.has(name)})
+    )
+    is_driven = simulation.bodies.role[rows["body"]] == DRIVEN
+    if not named_vehicles and is_driven.any():
+        return {name: column[is_driven] for name, column in rows.items()}
+    _require_role(simulation, rows["body"], DRIVEN, "is posed from outside, so it cannot be driven")
+    return rows
+
+
+def pose_rows(simulation: Simulation, given: Arguments) -> Columns:
+    present = given.number("present", 0, 1) > 0
+    if present.any() and not given.has("x_m", "y_m", "yaw_deg"):
+        raise InputError("a vehicle that is present needs x_m, y_m and yaw_deg")
+    given.has("vx", "vy")
+    rows = {
+        "present": present,
+        "position_m": given.vector("x_m", "y_m", dtype=float, where=present),
+        "yaw_deg": given.number("yaw_deg", dtype=float, where=present),
+        "velocity": given.vector("vx", "vy", low=-1e4, high=1e4, default=np.nan, where=present),
+        "size_m": given.vector("length_m", "width_m", low=0.1, high=1000, default=np.nan, where=present),
+    }
+    rows = last_of_each(given.rows(rows))
+    _require_role(simulation, rows["body"], POSED, "is not posed; make its fleet with posed=True")
+    return rows
+
+
+def damage_in_boxes(simulation: Simulation, given: Arguments) -> BoxDamage:
+    rows = given.rows(
+        {"box": np.stack([given.vector(*(f"{end}_cm[{n}]" for n in range(3))) for end in ("min", "max")], axis=1)}
+    )
+    if (rows["box"][:, 0] > rows["box"][:, 1]).any():
+        raise InputError("min_cm must not exceed max_cm on any axis")
+    setup, body = simulation.setup, rows["body"]
+    scale, ranges = simulation.state.vehicles.read(body)["scale"], np.zeros((len(body), 2, 3), np.int32)
+    layouts, kinds = [kind.layout for kind in setup.plan.kinds], setup.population.kind[body]
+    for number, layout in enumerate(layouts):
+        ranges[kinds == number] = layout.index_box(rows["box"][kinds == number] / scale[kinds == number, None])
+    found = simulation.lattices.measure(body, ranges[:, 0], (ranges[:, 1] - ranges[:, 0] + 1).clip(0))
+    first_node, cell = np.array([(layout.bounds_cm[0], layout.cell_cm) for layout in layouts])[kinds].swapaxes(0, 1)
+    deepest = np.where(found["max"][:, None] > 0, (first_node + found["deepest"] * cell) * scale, np.nan)
+    most, mean, limit = (
+        found["max"].copy(),
+        found["mean"].copy(),
+        setup.settings.max_displacement[setup.definition[body]],
+    )
+    results: list[Array] = [most / limit, mean / limit, most, mean, deepest]
+    return BoxDamage(*map(given.shaped, results))

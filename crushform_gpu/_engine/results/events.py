@@ -1,0 +1,181 @@
+"""Events. A step only notes the reports that make them; they become rows many steps at a time.
+
+Their order is by time, by scene, by vehicle, and then as they happened; a scene's trees come last.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from crushform_gpu._arrays import Array, Columns, concatenate, order_by, row_count, take
+from crushform_gpu._engine.ledger import Ledger
+from crushform_gpu._engine.setup.setup import Setup
+from crushform_gpu._engine.stored import Saved, Stored, named
+from crushform_gpu._tables.columns import empty
+from crushform_gpu._tables.words import Cause, Event
+from crushform_gpu.kernels.messages import Report, Signal
+from crushform_gpu.kernels.records import joined
+from crushform_gpu.kernels.state import State
+
+_DESCRIBED = {
+    "step": np.int64,
+    "owner": np.int32,  # twice the vehicle; for a tree, one more than its scene's last vehicle has
+    "kind": np.int16,
+    "unit": np.int16,
+    "cause": np.int16,
+    "value": np.float32,
+    "tag": np.int16,
+    "intensity": np.float32,
+    "tree": np.int32,
+    "pusher": np.int32,
+}
+_MOST_NOTED = 1 << 18  # reports, before they are turned into rows
+
+
+def _by_event(values: dict[Event, float], default: float) -> Array:
+    return np.array([values.get(event, default) for event in Event], np.float32)
+
+
+# An intensity is a base, plus the value over the loudest [m/s], plus a share of a crack's strength.
+_BASE = _by_event({Event.PANE_CRACKED: 0.5, Event.PANE_BROKEN: 1, Event.TREE_YIELDED: 1}, 0)
+_LOUDEST = _by_event(
+    {Event.VEHICLE_HIT: 20, Event.SHARD_IMPACT: 6, Event.PART_STOP_HIT: 5, Event.TREE_HIT: 5, Event.TREE_LANDED: 5},
+    np.inf,
+)
+_OF_STRENGTH = _by_event({Event.PANE_CRACKED: 0.5}, 0)
+_SIGNAL_BITS, _UNIT_BITS = 5, 6
+
+
+class _Note(NamedTuple):
+    step: int
+    turn: int
+    reports: Array
+    kind: Array  # under 0: no event
+    cause: Array
+
+
+class Events:
+    def __init__(self, setup: Setup, state: State) -> None:
+        self._setup, self._state = setup, state
+        self._notes: list[_Note] = []
+        self._noted, self._turn = 0, 0
+        self._described: Columns = {}  # in order, and earlier than any note
+        self._none = {name: np.zeros(0, dtype) for name, dtype in _DESCRIBED.items()}
+        self.history = Ledger()
+        self._counts = np.zeros(len(Event), np.int64)  # of those that have been flushed
+
+    def next_turn(self) -> int:
+        """What happens in a later turn comes later among a vehicle's events."""
+        self._turn += 1
+        return self._turn
+
+    def emit(self, turn: int, reports: Array, kind: Array, cause: Array) -> None:
+        """Within a turn, events are in order of their reports' sources, then signals, then units."""
+        self._notes.append(_Note(self._state.step, turn, reports, kind, cause))
+        self._noted += len(reports)
+
+    def emit_all(self, turn: int, reports: Array, kind: Event, cause: Any = Cause.NONE) -> None:
+        self.emit(turn, reports, np.full(len(reports), kind, np.int8), np.full(len(reports), cause, np.int8))
+
+    def emit_hits(self, turn: int, hits: Array, sources: Array) -> None:
+        """Each comes before whatever its hit has caused."""
+        reports = Report.rows(len(hits), owner=hits["body"], source=sources, signal=-1, value=hits["delta_v"])
+        self.emit_all(turn, reports, Event.VEHICLE_HIT, np.where(hits["kind"], Cause.POINT_DAMAGE, Cause.HIT))
+
+    def emit_for_trees(self, reports: Array, kind: Array, cause: Array) -> None:
+        reports["signal"][reports["signal"] == Signal.BENT] = Signal.FELLED  # one event, so one place in the order
+        self.emit(self.next_turn(), reports, kind, cause)
+
+    def announce(self, kind: Event, vehicles: Array, units: Any = 0) -> None:
+        if len(vehicles):
+            self.emit_all(self.next_turn(), Report.rows(len(vehicles), owner=vehicles, unit=units), kind)
+
+    @property
+    def are_pending(self) -> bool:
+        return bool(self._notes or self._described)
+
+    @property
+    def are_many(self) -> bool:
+        return self._noted > _MOST_NOTED
+
+    def _describe(self) -> Columns:
+        """All that have not been flushed."""
+        if not self._notes:
+            return self._described or self._none
+        steps, turns, blocks, kinds, causes = zip(*self._notes, strict=True)
+        self._notes, self._noted = [], 0
+        kind, sizes = np.concatenate(kinds), [len(block) for block in blocks]
+        kept = (kind >= 0).nonzero()[0]
+        reports, kind, cause = joined(list(blocks)).take(kept), kind.take(kept), np.concatenate(causes).take(kept)
+        note = np.repeat(np.arange(len(blocks)), sizes).take(kept)
+        step, turn = np.array(steps).take(note), np.array(turns).take(note)
+        population, settings, none = self._setup.population, self._setup.settings, np.full(len(kind), -1, np.int32)
+        vehicle, unit, tree, pusher = reports["owner"], reports["unit"], none, none
+        owner = 2 * vehicle
+        if (is_tree := kind >= Event.TREE_HIT).any():
+            scene, number = np.divmod(vehicle * is_tree, self._setup.plan.tree_count)
+            owner = np.where(is_tree, 2 * (population.starts + population.sizes)[scene] - 1, owner)
+            tree, pusher, unit = np.where(is_tree, number, -1), np.where(is_tree, unit, -1), unit * ~is_tree
+            sort = np.where(is_tree, self._setup.plan.trees[0][number], population.kind.take(vehicle * ~is_tree))
+        else:
+            sort = population.kind.take(vehicle)
+        word = (kind * np.int32(settings.tags.shape[1]) + sort) * settings.tags.shape[2] + unit
+        value = reports["value"]
+        intensity = _BASE.take(kind) + value / _LOUDEST.take(kind) + reports["strength"] * _OF_STRENGTH.take(kind)
+        rank = ((reports["source"].astype(np.int64) << _SIGNAL_BITS) + reports["signal"] + 1 << _UNIT_BITS) + unit
+        order = order_by(step - steps[0], owner, turn - min(turns), rank)
+        values = step, owner, kind, settings.unit_names.take(word), cause, value, settings.tags.take(word)
+        columns = zip(_DESCRIBED.items(), (*values, intensity.clip(0, 1), tree, pusher), strict=True)
+        rows = {name: column.take(order).astype(dtype, copy=False) for (name, dtype), column in columns}
+        if self._described:
+            rows = concatenate([self._described, rows])
+            rows = take(rows, order_by(rows["step"] - rows["step"].min(), rows["owner"]))
+        self._described = rows if len(rows["step"]) else {}
+        return rows
+
+    def _as_table(self, rows: Columns) -> Columns:
+        population, owner, steps = self._setup.population, rows["owner"], rows["step"]
+        if not len(steps):
+            return empty("events")
+        firsts = np.r_[0, (steps[1:] != steps[:-1]).nonzero()[0] + 1]
+        times = np.repeat(
+            [self._setup.seconds(step) for step in steps.take(firsts).tolist()], np.diff(firsts, append=len(steps))
+        )
+        vehicle = owner >> 1
+        named = {"scene": population.scene.take(vehicle), "time": times}
+        named["vehicle"] = np.where(owner & 1, rows["pusher"], population.vehicle.take(vehicle))
+        return {name: named[name] if name in named else rows[name] for name in _TABLE_COLUMNS}
+
+    def flush(self) -> Columns | None:
+        """Between steps: the events so far, if there are any, as rows of the `events` table."""
+        if not self.are_pending or not row_count(described := self._describe()):
+            return None
+        rows, self._described = self._as_table(described), {}
+        self._counts += np.bincount(rows["kind"], minlength=len(Event))
+        if self._setup.settings.keeps_history:
+            self.history.append(rows)
+        return rows
+
+    def blocks(self) -> list[Columns]:
+        return [*self.history.blocks, self._as_table(self._describe())]
+
+    @property
+    def counts(self) -> Array:
+        return self._counts + np.bincount(self._describe()["kind"], minlength=len(Event))
+
+    def replace_history(self, rows: Columns) -> None:
+        self.history.blocks, self._counts = [rows], np.bincount(rows["kind"], minlength=len(Event))
+
+    def saved(self) -> Saved:
+        yield "events/counts", self.counts
+        yield from self.history.saved("events/history")
+        yield from named("events/pending", self._describe())
+
+    def restore(self, stored: Stored) -> None:
+        self.history.restore(stored, "events/history")
+        pending = {name: stored[f"events/pending/{name}"] for name in _DESCRIBED}
+        self._described = pending if len(pending["step"]) else {}
+        self._counts = stored.like("events/counts", self._counts) - np.bincount(pending["kind"], minlength=len(Event))
+
+
+_TABLE_COLUMNS = tuple(empty("events"))

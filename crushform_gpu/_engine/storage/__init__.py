@@ -1,0 +1,1 @@
+"""A world into a file, and back."""

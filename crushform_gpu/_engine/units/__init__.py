@@ -1,0 +1,1 @@
+"""The state machines of panes, parts and trunks."""

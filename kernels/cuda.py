@@ -1,0 +1,96 @@
+"""The one place that calls the CUDA driver: for its devices, its memory, and copies that Taichi would wait around."""
+
+import ctypes
+import sys
+from ctypes import byref, c_size_t, c_void_p
+from functools import cache
+from typing import Any
+
+from crushform_gpu._errors import CrushformError
+
+_DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
+_TAICHIS_DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so"
+_OUT_OF_MEMORY = 2
+
+
+@cache
+def _driver() -> Any:
+    return ctypes.CDLL(_DRIVER)
+
+
+def device_names() -> list[str]:
+    try:
+        driver = _driver()
+    except OSError:
+        return []
+    count = ctypes.c_int()
+    if driver.cuInit(0) or driver.cuDeviceGetCount(byref(count)):
+        return []
+    names = [ctypes.create_string_buffer(256) for _ in range(count.value)]
+    for number, name in enumerate(names):
+        driver.cuDeviceGetName(name, len(name), number)
+    return [name.value.decode() for name in names]
+
+
+def loading_advice() -> str:
+    """How to mend a driver that is there under a name that Taichi does not load; empty if that is not the trouble."""
+    try:
+        ctypes.CDLL(_TAICHIS_DRIVER)
+    except OSError:
+        return (
+            f"the NVIDIA driver is there as {_DRIVER}, but Taichi loads it as {_TAICHIS_DRIVER}; "
+            "make a link of that name to it, in a folder on LD_LIBRARY_PATH"
+        )
+    return ""
+
+
+@cache
+def _context() -> c_void_p:
+    """The first device's primary context, which is the one that Taichi uses."""
+    context = c_void_p()
+    _check(_driver().cuDevicePrimaryCtxRetain(byref(context), 0))
+    return context
+
+
+def enter() -> Any:
+    """Make the context current in this thread. Taichi does so only to launch."""
+    _driver().cuCtxSetCurrent(_context())
+    return _driver()
+
+
+def _check(status: int) -> None:
+    if status == _OUT_OF_MEMORY:
+        raise MemoryError
+    if status:
+        name = ctypes.c_char_p()
+        _driver().cuGetErrorName(status, byref(name))
+        raise CrushformError(f"the CUDA driver failed with {(name.value or b'error').decode()} ({status})")
+
+
+def free_bytes() -> int:
+    free, total = c_size_t(), c_size_t()
+    _check(enter().cuMemGetInfo_v2(byref(free), byref(total)))
+    return free.value
+
+
+def allocate(words: int) -> int:
+    """The address of that many zeroed 32-bit words. Raises MemoryError if the device is full."""
+    address = c_void_p()
+    _check(enter().cuMemAlloc_v2(byref(address), c_size_t(4 * words)))
+    _check(_driver().cuMemsetD32_v2(address, 0, c_size_t(words)))
+    return address.value or 0
+
+
+def free(address: int) -> None:
+    """The driver first waits for the launches that may still use it."""
+    enter().cuMemFree_v2(c_void_p(address))
+
+
+def upload(target: int, source: int, words: int) -> None:
+    """Does not wait for the device. The driver has staged the source by the time that this returns."""
+    _check(enter().cuMemcpyHtoDAsync_v2(c_void_p(target), c_void_p(source), c_size_t(4 * words), None))
+
+
+def download(target: int, source: int, words: int) -> None:
+    """Waits for the device."""
+    _check(enter().cuMemcpyDtoH_v2(c_void_p(target), c_void_p(source), c_size_t(4 * words)))

@@ -1,0 +1,151 @@
+"""The dent on a CPU: a thread plans, dents and judges each of a vehicle's hits while its tiles are in cache."""
+
+import operator
+from typing import Any
+
+from crushform_gpu.kernels.aim import end_of_vehicle, leads_its_vehicle
+from crushform_gpu.kernels.algebra import greater, if_less, lesser, vector
+from crushform_gpu.kernels.constants import Constants
+from crushform_gpu.kernels.dent_plan import plan_dent
+from crushform_gpu.kernels.dent_rule import capped, displace, locate, squared_size
+from crushform_gpu.kernels.hashing import key_of, mix, share, u32
+from crushform_gpu.kernels.internals import assign, at, hold, ti
+from crushform_gpu.kernels.judge import crossed_word, may_cross, newly_crossed, report_crossing
+from crushform_gpu.kernels.lattice import CHANNELS, REST_CHANNELS, Bank, free_tile, is_in, tile_of
+from crushform_gpu.kernels.launch import Float, Int, Row, Static, Vector, func, simd_kernel, threads
+from crushform_gpu.kernels.messages import Progress
+from crushform_gpu.kernels.state import State, unless_stalled
+from crushform_gpu.kernels.views import LANES, Values
+
+TASKS = 256  # a batch is cut into at most this many runs of hits, which threads take in turn
+SPARE = 32  # words of `Bank.spare` for each: a count, then that many tiles
+_LEAST_HITS_A_TASK = 4
+
+
+def _across_lanes(pick: Any, lanes: Vector) -> Float:
+    held = hold(lanes)
+    values = [at(held, lane) for lane in range(LANES)]
+    while len(values) > 1:
+        half = len(values) // 2
+        values = [hold(pick(a, b)) for a, b in zip(values[:half], values[half:], strict=True)]
+    return values[0]
+
+
+def _channels(vectors: Any, tile: Int, count: int) -> list[Vector]:
+    first = hold((tile * count) & 0x3FFFFFF)
+    return [hold(at(vectors, first + channel)) for channel in range(count)]
+
+
+def _store(bank: Bank, tile: Int, channels: list[Vector]) -> None:
+    first = hold((tile * CHANNELS) & 0x3FFFFFF)
+    for channel, values in enumerate(channels):
+        assign(at(bank.tiles.vectors, first + channel), values)
+
+
+def _tile_noise(key: Any, tile: Int) -> Vector:
+    keys = mix(key, vector(*(u32(lane) for lane in range(LANES))) + ti.cast(tile * LANES, ti.u32))
+    return vector(*(share(at(keys, lane)) for lane in range(LANES)))
+
+
+@func
+def _fresh_tile(s: State, bank: Bank, task: Int) -> Int:
+    """Threads that took each tile from the bank's own stack would spend their time passing its count about."""
+    own = task * SPARE
+    left = bank.spare[own]
+    if left == 0:
+        left = SPARE - 1
+        first = ti.atomic_add(s.tiles_used[bank.number], left)
+        for n in range(left):
+            bank.spare[own + left - n] = free_tile(bank, first + n)
+    bank.spare[own] = left - 1
+    return bank.spare[own + left]
+
+
+@func
+def _move_tiles(c: Constants, s: State, bank: Bank, task: Int, vehicle: Row, dent: Values, is_patch: Static) -> Int:
+    """Returns the bits of the boxes that have a node in a tile that moved."""
+    definition, directory, boxes = c.definitions[vehicle.definition], vehicle.directory, 0
+    size, first_tile, key = definition.resolution, definition.first_tile, key_of(dent.noise_key)
+    most = ti.Vector.zero(ti.f32, LANES)
+    for i in range(dent.low[0], dent.high[0] + 1):
+        for j in range(dent.low[1] >> 2, (dent.high[1] >> 2) + 1):
+            for k in range(dent.low[2] >> 2, (dent.high[2] >> 2) + 1):
+                tile = tile_of(i, j << 2, k << 2, size[1], size[2])
+                entry = s.directories[directory + tile]
+                rest = ti.static(_channels(c.tiles.vectors, first_tile + tile, REST_CHANNELS))
+                moved = ti.static(_channels(bank.tiles.vectors, ti.abs(entry), CHANNELS))
+                place = locate(dent, rest, moved, is_patch)
+                if _across_lanes(lesser, place.nearness) < 1:
+                    if entry <= 0:
+                        entry = _fresh_tile(s, bank, task)
+                        s.directories[directory + tile] = entry
+                    new = ti.static(displace(dent, place, rest, moved, _tile_noise(key, tile), is_patch))
+                    most, boxes = greater(most, squared_size(new)), boxes | c.tile_boxes[first_tile + tile]
+                    _store(bank, entry, capped(dent, rest, new))
+    vehicle.deepest = ti.max(vehicle.deepest, ti.sqrt(_across_lanes(greater, most)))
+    return boxes
+
+
+@func
+def _judge_box(c: Constants, s: State, bank: Bank, hit: Int, body: Int, slot: Int) -> Int:
+    """As `judge.measure`, by tiles. A lane's rank is its place in the box's list."""
+    vehicle, must_pause = s.vehicles[body], 0
+    threshold, crossed = c.thresholds[vehicle.definition * c.slots.count + slot], crossed_word(c, s, vehicle, slot)
+    if may_cross(threshold, crossed, vehicle.deepest):
+        box, count = c.boxes[c.definitions[vehicle.definition].kind * c.slots.count + slot], float(threshold.node_count)
+        directory, zero = vehicle.directory, ti.Vector.zero(ti.f32, LANES)
+        greatest, summed, deepest = zero, zero, zero
+        for listed in range(box.first_tile, box.first_tile + box.tile_count):
+            rank = c.box_ranks.vectors[listed]
+            moved = ti.static(
+                _channels(bank.tiles.vectors, ti.abs(s.directories[directory + c.box_tiles[listed]]), CHANNELS)
+            )
+            size = if_less(rank, count, ti.sqrt(squared_size(moved)), 0.0)
+            summed, deepest, greatest = (
+                summed + size,
+                if_less(greatest, size, rank, deepest),
+                greater(size, greatest),
+            )
+        most, mean = _across_lanes(greater, greatest), _across_lanes(operator.add, summed) / count
+        crossing = newly_crossed(threshold, crossed, most, mean)
+        if crossing:
+            rank = int(_across_lanes(lesser, if_less(greatest, most, count - 1, deepest)))
+            must_pause = report_crossing(
+                c, s, hit, body, slot, crossing, most, mean, c.box_nodes[box.first_node + rank]
+            )
+    return must_pause
+
+
+@func
+def _apply(c: Constants, s: State, bank: Bank, task: Int, n: Int, hit: Row) -> Int:
+    dent, vehicle, boxes, must_pause = plan_dent(c, s, bank, hit), s.vehicles[hit.body], 0, 0
+    if dent.gain > 0:
+        boxes = _move_tiles(c, s, bank, task, vehicle, dent, True)
+    else:
+        boxes = _move_tiles(c, s, bank, task, vehicle, dent, False)
+    while boxes != 0:
+        slot = ti.math.popcnt((boxes & -boxes) - 1)
+        boxes &= boxes - 1
+        while slot < c.definitions[vehicle.definition].box_count:
+            must_pause |= _judge_box(c, s, bank, n, hit.body, slot)
+            slot += 32
+    hit.progress = Progress.DENTED.value
+    return must_pause
+
+
+def _hits_a_task(s: State) -> Int:
+    return ti.max((s.counts.hits + TASKS - 1) // TASKS, _LEAST_HITS_A_TASK)
+
+
+@simd_kernel
+def dent_by_tiles(c: Constants, s: State, bank: Bank, hits: Any) -> None:
+    for task in range(threads(unless_stalled(s, (s.counts.hits + _hits_a_task(s) - 1) // _hits_a_task(s)), 1)):
+        for first in range(task * _hits_a_task(s), ti.min((task + 1) * _hits_a_task(s), s.counts.hits)):
+            if is_in(bank, hits[first].body) and leads_its_vehicle(hits, first):
+                must_pause = 0
+                for n in range(first, end_of_vehicle(s, hits, first)):
+                    if hits[n].progress == Progress.WAITING.value:
+                        if must_pause:
+                            s.counts.paused = 1
+                            break
+                        must_pause = _apply(c, s, bank, task, n, hits[n])

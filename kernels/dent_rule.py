@@ -1,0 +1,78 @@
+"""The rule that moves nodes. It is the same for one node and for a tile of them.
+
+`rest` is x, y, z, zone stiffness and zone cap; `moved` is x, y, z and scratch. A dent has the fields of a Dent.
+"""
+
+from typing import Any
+
+from crushform_gpu.kernels.algebra import greater, lesser
+from crushform_gpu.kernels.internals import hold, ti
+from crushform_gpu.kernels.views import Values
+
+_UNDER_THE_CAP = 1 - 3e-7  # rounding must not leave a capped node past its cap
+
+
+def _above_zero(a: Any) -> Any:
+    return greater(a, 0.0)
+
+
+def _falloff(squared: Any) -> Any:
+    """1 at the middle, smoothly 0 from a squared relative distance of 1 on: (1 - q)^2 (1 + q / 2)."""
+    left = hold(_above_zero(1 - squared))
+    return hold(left * left * (1.5 - 0.5 * left))
+
+
+def _along(offset: list[Any], axis: Any, count: int = 3) -> Any:
+    return hold(sum((offset[n] * axis[n] for n in range(1, count)), offset[0] * axis[0]))
+
+
+def locate(dent: Values, rest: list[Any], moved: list[Any], is_patch: bool) -> Any:
+    """Where nodes stand to the dent. Only those whose `nearness` is under 1 move."""
+    offset = [hold(rest[n] * dent.scale[n] + moved[n] - dent.centre[n]) for n in range(3)]
+    along = _along(offset, dent.direction)
+    inside = hold(_above_zero(along) * dent.per_fold)
+    outside = hold(_above_zero((0 - dent.shelter) - along) * dent.per_radius)
+    if not is_patch:
+        axial = hold(inside + outside)  # one of them is 0
+        lateral = _along(offset, offset) - along * along
+        distance = hold(lateral * (dent.per_lateral * dent.per_lateral) + axial * axial)
+        return Values(offset=offset, along=along, distance=distance, nearness=distance)
+    sideways, upright = _along(offset, dent.sideways, 2), _along(offset, dent.upright)
+    past = [hold(_above_zero(greater(a, 0 - a) - dent.half_patch[n])) for n, a in enumerate((sideways, upright))]
+    off_face = hold(outside * outside + _along(past, past, 2) * (dent.per_lateral * dent.per_lateral))
+    distance = hold(off_face + inside * inside)
+    nearness = ti.select(along < rest[3] * dent.depth, off_face, distance)
+    return Values(
+        along=along, inside=inside, sideways=sideways, upright=upright, off_face=off_face, distance=distance,
+        nearness=nearness,
+    )  # fmt: skip
+
+
+def displace(dent: Values, place: Values, rest: list[Any], moved: list[Any], noise: Any, is_patch: bool) -> list[Any]:
+    """The new `moved`, before any cap. `noise`, from 0 to 1, roughens a point hit."""
+    depth, weight = hold(rest[3] * dent.depth), _falloff(place.distance)
+    fold = hold(depth * weight)
+    if is_patch:
+        push = lesser(_above_zero(depth - place.along), depth * dent.gain) * _falloff(place.off_face)
+        swell = hold(fold * place.inside)
+        widen, lift = hold(swell * place.sideways * dent.swelling[0]), hold(swell * place.upright * dent.swelling[1])
+        bulge = [widen * dent.sideways[n] + lift * dent.upright[n] for n in range(2)] + [lift * dent.upright[2]]
+    else:
+        swell = hold(fold * dent.swelling[0])
+        push = fold * (1 - dent.noise_amount * noise) - swell * place.along
+        bulge = [offset * swell for offset in place.offset]
+    # The sag, like the rest of the bulge, stays square to the hit, so it never deepens the dent.
+    sag = hold(fold * place.distance * dent.sagging)
+    push, bulge[2] = hold(push + sag * dent.direction[2]), bulge[2] - sag
+    new = [hold(moved[n] + bulge[n] + push * dent.direction[n] + fold * dent.drag[n]) for n in range(3)]
+    return [*new, hold(lesser(moved[3] + weight * weight * dent.wear, 1.0))]
+
+
+def squared_size(moved: list[Any]) -> Any:
+    return _along(moved, moved)
+
+
+def capped(dent: Values, rest: list[Any], moved: list[Any]) -> list[Any]:
+    cap, size = hold(lesser(rest[4], dent.cap)), hold(ti.sqrt(squared_size(moved) + 1e-20))
+    kept = hold(ti.select(size > cap, cap * _UNDER_THE_CAP / size, 1.0))
+    return [*(hold(moved[n] * kept) for n in range(3)), moved[3]]

@@ -1,0 +1,116 @@
+"""What follows a vehicle's dents, or their repair: its collision box, and its driver."""
+
+from typing import Any
+
+from crushform_gpu._sample_counts import SKIN_SAMPLES
+from crushform_gpu.kernels.aim import end_of_vehicle, leads_its_vehicle
+from crushform_gpu.kernels.algebra import dot, turned, vector
+from crushform_gpu.kernels.broad_phase import enlist, sweep_again
+from crushform_gpu.kernels.constants import Constants
+from crushform_gpu.kernels.internals import ti
+from crushform_gpu.kernels.lattice import Bank, interpolate, is_in
+from crushform_gpu.kernels.launch import Int, Kernel, Vector, func, threads
+from crushform_gpu.kernels.messages import Outcome, Progress
+from crushform_gpu.kernels.placing import wake
+from crushform_gpu.kernels.state import MAX_CRACKS, Mode, State, unless_stalled
+from crushform_gpu.kernels.swing import stop_part
+
+_LEAST_HALF_BOX_M = 0.1
+_BRAKING_DELTA_V = 0.5  # [m/s] a driver drives on after a softer knock
+
+
+def outward_of(side: Int) -> Vector:
+    """The outward axis of front, rear, left or right."""
+    return ti.select(side < 2, vector(1.0, 0.0, 0.0), vector(0.0, 1.0, 0.0)) * (1 - 2 * (side & 1))
+
+
+@func
+def _fit_box(c: Constants, s: State, bank: Bank, n: Int) -> None:
+    """Shrink the box to the dented skin. It never grows past the whole body's, so a bulge pushes nobody."""
+    vehicle = s.vehicles[n]
+    definition, scale, reach = c.definitions[vehicle.definition], vehicle.scale, vector(0.0, 0.0, 0.0, 0.0)
+    for side in range(4):
+        outward, first, foremost = outward_of(side), (definition.kind * 6 + side) * SKIN_SAMPLES, -1e30
+        for sample in range(first, first + SKIN_SAMPLES):
+            rest = c.skin[sample]
+            if dot(rest * scale, outward) <= foremost + 0.5:  # they are sorted, so the rest are no further out
+                break
+            moved = interpolate(s, bank, vehicle.directory, definition, rest)
+            foremost = ti.max(foremost, dot(rest * scale, outward) + ti.min(dot(moved, outward), 0.0))
+        reach = ti.select(
+            vector(0, 1, 2, 3) == side, ti.min(foremost, dot(c.skin[first] * scale, outward)) / 100, reach
+        )
+    s.bodies[n].half = ti.max(vector(reach[0] + reach[1], reach[2] + reach[3]) / 2, _LEAST_HALF_BOX_M)
+    s.bodies[n].centre = vector(reach[0] - reach[1], reach[2] - reach[3]) / 2
+
+
+@Kernel
+def refit(c: Constants, s: State, bank: Bank, hits: Any, has_crashed: Int) -> None:
+    """For each vehicle whose hits have all dented. One that has crashed also brakes, and moves into the room that its
+    crush has made: the struck face stays where it is, so the crush does not part the pair.
+    """
+    for first in range(threads(unless_stalled(s, s.counts.hits), 8)):
+        n = hits[first].body
+        if is_in(bank, n) and leads_its_vehicle(hits, first):
+            is_due, is_dented, is_hard = True, False, False
+            for h in range(first, end_of_vehicle(s, hits, first)):
+                is_due = is_due and hits[h].progress == Progress.DENTED.value
+                is_dented = is_dented or hits[h].outcome == Outcome.DENTS.value
+                is_hard = is_hard or hits[h].delta_v > _BRAKING_DELTA_V
+            body = s.bodies[n]
+            definition = c.definitions[body.definition]
+            if is_due:
+                hits[first].progress = Progress.REFITTED.value
+                if has_crashed != 0 and is_hard and definition.brakes_after_crash != 0:
+                    body.throttle, body.brake = 0.0, 1.0
+                if is_dented and definition.deform_collision != 0 and body.mode <= Mode.AWAKE.value:
+                    before = body.centre
+                    _fit_box(c, s, bank, n)
+                    if has_crashed:
+                        body.offset += turned(2 * (before - body.centre), body.heading)
+                    sweep_again(c, s, n)
+
+
+@func
+def _free_tiles(s: State, bank: Bank, directory: Int, count: Int) -> None:
+    owned = 0
+    for place in range(directory, directory + count):
+        owned += int(s.directories[place] > 0)
+    top = ti.atomic_sub(s.tiles_used[bank.number], owned) - owned
+    for place in range(directory, directory + count):
+        if s.directories[place] > 0:
+            bank.free[top] = s.directories[place]
+            top += 1
+        s.directories[place] = 0
+
+
+@Kernel
+def repair(c: Constants, s: State, bank: Bank, chosen: Any, count: Int) -> None:
+    for place in range(threads(count)):
+        n = chosen[place]
+        if is_in(bank, n):
+            body, vehicle = s.bodies[n], s.vehicles[n]
+            tiles = c.definitions[vehicle.definition].tile_count
+            for row in range(n * c.part_slots, (n + 1) * c.part_slots * vehicle.has_loose_parts):
+                part = s.parts[row]
+                if part.lost != 0:
+                    _free_tiles(s, bank, s.lost_parts[part.lost].directory, tiles)
+                stop_part(s, part)
+                part.state, part.mount, part.angle, part.rate, part.travel, part.settling = 0, 0, 0.0, 0.0, 0.0, 0
+            for row in range(n * c.pane_slots * MAX_CRACKS, (n + 1) * c.pane_slots * MAX_CRACKS):
+                if s.cracks[row].radius != 0:
+                    s.cracks[row].point, s.cracks[row].radius = 0.0, 0.0
+            if vehicle.is_dented != 0:
+                _free_tiles(s, bank, vehicle.directory, tiles)
+                for slot in range(c.slots.mounts):
+                    s.directories[vehicle.directory + tiles + slot] = 0
+                if c.has_neighbours != 0 and body.mode <= Mode.AWAKE.value:
+                    _fit_box(c, s, bank, n)
+            vehicle.is_dented, vehicle.has_loose_parts = 0, 0
+            vehicle.least, vehicle.greatest, vehicle.deepest = 0.0, 0.0, 0.0
+            vehicle.epoch, vehicle.repairs = vehicle.epoch + 1, vehicle.repairs + 1
+            if c.has_neighbours != 0:  # its box has grown back
+                enlist(s, n)
+                # One that has moved may have come to rest against something, and must make room for itself.
+                if body.mode == Mode.ASLEEP.value and body.still != 0:
+                    wake(c, s, n)
