@@ -2,9 +2,13 @@
 
 import contextlib
 import io
+import linecache
 import os
+import textwrap
 from collections.abc import Callable
-from typing import Any
+from functools import cache
+from types import SimpleNamespace
+from typing import Any, NamedTuple
 
 # Taichi would report to its makers' server and print a banner; and TI_ARCH would overrule the backend asked for.
 os.environ["TI_SKIP_VERSION_CHECK"] = "ON"
@@ -21,12 +25,59 @@ _ast = ti.lang.ast.ast_transformer
 hold = _impl.expr_init  # evaluates an expression into a new variable
 make_vector = _impl.make_matrix
 
-# Kernels are traced at every start, and Taichi spends most of that time underlining source for errors that never come.
+
+@cache
+def _source_lines(function: Any) -> tuple[list[str], int]:
+    """As `inspect.getsourcelines`, without reading the file's tokens."""
+    code = function.__code__
+    last = max(end for _, end, _, _ in code.co_positions() if end)
+    return linecache.getlines(code.co_filename)[code.co_firstlineno - 1 : last], code.co_firstlineno
+
+
+# Kernels are traced at every start. Taichi would spend most of that time finding their source again at each call, and
+# underlining it for errors that never come.
+_kernels = ti.lang.kernel_impl
+_kernels.getsourcelines, _kernels.getsourcefile = _source_lines, lambda function: function.__code__.co_filename
+_kernels.textwrap = SimpleNamespace(fill=lambda line, **_: line.rstrip(), dedent=textwrap.dedent)
+_kernels._inside_class = lambda level_of_class_stackframe: False
 ti.lang.ast.ast_transformer_utils.ASTTransformerContext.get_pos_info = lambda context, node: (
     f"{context.file}:{node.lineno + context.lineno_offset}\n"
 )
 # Plain Python that builds expressions is how our small helpers work, so it needs no warning.
 _ast.ASTTransformer.warn_if_is_external_func = staticmethod(lambda context, node: None)
+
+
+class Strided(NamedTuple):
+    """As the count of a `range`: its turns are dealt among this many threads. On Vulkan, Taichi would start 131,072."""
+
+    turns: Any
+    threads: int
+
+
+def _build_range_for(context: Any, node: Any) -> None:
+    bounds, builder = [_ast.build_stmt(context, bound) for bound in node.iter.args], context.ast_builder
+
+    def begin(first: Any, end: Any) -> Any:
+        index = expression(builder.make_id_expr(""))
+        ends = (ti.cast(expression(bound), ti.i32).ptr for bound in (first, end))
+        builder.begin_frontend_range_for(index.ptr, *ends, _core.DebugInfo(context.get_pos_info(node)))
+        return index
+
+    with context.variable_scope_guard():
+        context.check_loop_var(node.target.id)
+        if is_strided := isinstance(bounds[0], Strided):
+            turns, threads = hold(bounds[0].turns), bounds[0].threads
+            thread = begin(0, threads)
+            index = hold(thread + begin(0, (turns - thread + threads - 1) // threads) * threads)
+        else:
+            index = begin(*[0, *bounds][-2:])
+        context.create_variable(node.target.id, index)
+        _ast.build_stmts(context, node.body)
+        for _ in range(1 + is_strided):
+            builder.end_frontend_range_for()
+
+
+_ast.ASTTransformer.build_range_for = staticmethod(_build_range_for)
 
 
 class Traced:

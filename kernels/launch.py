@@ -28,6 +28,7 @@ else:
     Static = ti.template()  # an argument of a `func` that is a Python value, and picks the code that is traced
 
 _GPU_BLOCK, _SOFTWARE_BLOCK, _WARP = 128, 8, 32  # threads
+_SOFTWARE_THREADS = 1 << 11  # in a launch
 
 # [s] by kernel name, for the benchmarks. A GPU runs ahead of this clock unless `synchronous` is on.
 kernel_seconds: dict[str, float] = {}
@@ -52,12 +53,16 @@ def func(function: Callable[..., Any]) -> Any:
     return ti.func(function)
 
 
+def _in_blocks(count: Int, block: int) -> Int:
+    ti.loop_config(block_dim=block)
+    return internals.Strided(count, _SOFTWARE_THREADS) if runtime.started.is_software else count
+
+
 def threads(count: Int, grain: int = 64) -> Int:
     """`for n in range(threads(count))` runs in parallel. A CPU thread takes `grain` turns at a time."""
-    ti.loop_config(
-        block_dim=grain if runtime.on_cpu() else _SOFTWARE_BLOCK if runtime.started.is_software else _GPU_BLOCK
+    return _in_blocks(
+        count, grain if runtime.on_cpu() else _SOFTWARE_BLOCK if runtime.started.is_software else _GPU_BLOCK
     )
-    return count
 
 
 def short_pass(count: Int) -> Int:
@@ -74,8 +79,7 @@ def team_size() -> int:
 
 def teams(count: Int) -> Int:
     """A GPU block of `team_size()` threads for each of `count`."""
-    ti.loop_config(block_dim=team_size())
-    return count * team_size()
+    return _in_blocks(count * team_size(), team_size())
 
 
 def team_barrier(word: Any) -> None:

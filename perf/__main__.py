@@ -16,7 +16,7 @@ def show(name: str, result: dict[str, Any]) -> None:
         target, is_met = result["targets"].get(figure, ("", True))
         verdict = f"  [{target}: {'met' if is_met else 'MISSED'}]" if target else ""
         print(f"  {figure:<58}{f'{value:.3g}' if isinstance(value, float) else value}{verdict}")
-    if stages := list(result["stages"].items())[:8]:
+    if stages := list(result["stages"].items())[:14]:
         print("  by stage [ms]: " + ", ".join(f"{stage} {seconds * 1e3:.3g}" for stage, seconds in stages))
     print(
         f"  compiling {result['compile_seconds']:.1f} s; peak memory {result['peak_gib']:.2f} GiB, peers included",

@@ -13,6 +13,8 @@ BENCHMARKS = {
     "crashes": "motion.two_car_scenes",
     "city": "motion.city",
     "highway": "motion.highway",
+    "small-scenes": "release.small_scenes",
+    "posed-scenes": "release.posed_scenes",
     "growth": "motion.growth",
     "trees": "motion.trees",
     "million-moving": "motion.million_moving",
@@ -29,12 +31,12 @@ BENCHMARKS = {
 
 
 def measure(name: str, options: Options) -> dict[str, Any]:
-    from crushform_gpu.kernels import runtime
+    from crushform_gpu.kernels import launch, runtime
 
     runtime.start(options.backend)
-    runtime.synchronous = True
+    launch.synchronous = True
     module, _, function = BENCHMARKS[name].partition(".")
     report = Report()
     getattr(importlib.import_module(f"perf.{module}"), function)(options, report)
     facts = {"backend": runtime.started.backend, "device": runtime.started.device, "peak_gib": peak_gib()}
-    return asdict(report) | facts | {"compile_seconds": sum(runtime.compile_seconds.values())}
+    return asdict(report) | facts | {"compile_seconds": sum(launch.compile_seconds.values())}

@@ -3,36 +3,17 @@
 from importlib.util import find_spec
 from typing import Any
 
-import numba
 import numpy as np
 
 from crushform_gpu._arrays import Array, Columns
-from crushform_gpu._engine.simulation import Simulation
-from crushform_gpu.kernels import devices
-from crushform_gpu.kernels.dent_plan import Dent
+from crushform_gpu.kernels import devices, runtime
 from crushform_gpu.kernels.lattice import TILE
-from perf.harness import Options, Report, Stopwatch, require, seconds_of, state_hash
+from crushform_gpu.kernels.messages import HitRow
+from perf.harness import Options, Report, Stopwatch, require, state_hash
 from perf.peers.numba_dent import NumbaFleet
 from perf.peers.numpy_dent import NumpyFleet
 from perf.peers.numpy_judge import NumpyJudge
 from perf.work import as_keywords, draw_hits, rules_of, sedans
-
-
-@numba.njit(parallel=True)
-def _add_one(values: Array) -> None:
-    for n in numba.prange(len(values)):
-        values[n] += np.float32(1)
-
-
-def _host_bytes_per_second() -> float:
-    """Read and written in place, in order, by every core: the best that a dent's traffic could do."""
-    values = np.zeros(1 << 27, "f4")
-    return 2 * values.nbytes / min(seconds_of(lambda: _add_one(values)) for _ in range(6))
-
-
-def _bytes_a_hit(simulation: Simulation, count: int) -> float:
-    reach = simulation.hits.last_dents(count)[:, Dent.low :].astype(int).reshape(-1, 2, 3) >> (0, 2, 2)
-    return float((reach[:, 1] - reach[:, 0] + 1).clip(0).prod(axis=1).mean() * TILE * 4 * 2)
 
 
 def dent_stage(options: Options, report: Report) -> None:
@@ -40,7 +21,7 @@ def dent_stage(options: Options, report: Report) -> None:
     count = options.sized(50_000 if options.backend in ("cpu", "vulkan") or not devices.cuda_devices() else 250_000)
     world = sedans(count, options.backend, {"vehicle.glass": False, "profile.hinged_parts": False})
     simulation, rng, bodies = world._simulation, np.random.default_rng(0), np.arange(count, dtype="i4")
-    rules = rules_of(simulation.stage)
+    rules = rules_of(simulation.setup)
     peers: dict[str, Any] = {"NumPy": NumpyFleet(rules, count), "Numba": NumbaFleet(rules, count)}
     if devices.cuda_devices() and find_spec("cupy"):
         from perf.peers.cuda_dent import CudaFleet, copy_bytes_per_second
@@ -49,31 +30,31 @@ def dent_stage(options: Options, report: Report) -> None:
         report.add("GPU memory copy [GB/s]", copy_bytes_per_second() / 1e9)
     else:
         report.add("raw CUDA kernel and GPU memory copy", "skipped: they need an NVIDIA GPU and CuPy")
-    watches, traffic = {name: Stopwatch() for name in ("ours", *peers)}, []
+    watches = {name: Stopwatch() for name in ("ours", *peers)}
     for _ in range(options.rounds + 1):
-        hits = draw_hits(simulation.stage, bodies, rng)
-        floats, codes, _ = simulation.hits.aim(hits)
+        hits = draw_hits(simulation.setup, bodies, rng)
+        lent = table, _ = simulation.denting.lend(HitRow.rows(count, **hits, target=-1))
+        simulation.denting.aim(table, count)
+        runtime.synchronise()
         with watches["ours"].round():
-            simulation.hits.dent(floats, codes, bodies)
-        traffic.append(_bytes_a_hit(simulation, count))
+            simulation.denting.dent(table, has_crashed=False)
+        simulation.exchange.run([], lent)
         if "CUDA" in peers:
             peers["CUDA"].upload(hits)
         for name, peer in peers.items():
             with watches[name].round():
                 peer.dent(hits)
     sample = bodies[:: max(1, count // 500)]
-    ours = simulation.stage.lattices.read(sample, rules.numbers.shape, range(3))
+    ours = simulation.lattices.read(sample, rules.numbers.shape, range(3))
     for name, peer in peers.items():
         require(np.abs(ours - peer.displacement(sample)).max() < 0.01, f"{name}'s lattices")
     for name, watch in watches.items():
         report.add(f"{name} [million hits/s]", count / watch.median / 1e6)
-    for name, target in (("NumPy", 25), ("Numba", 0.4), ("CUDA", 0.8)):
+    for name, target in (("NumPy", None), ("Numba", 1.5), ("CUDA", 0.8)):
         if name in peers:
             report.add(f"ours / {name}", watches[name].median / watches["ours"].median, at_least=target)
-    moved, bandwidth = float(np.median(traffic[1:])), _host_bytes_per_second()
-    report.add("lattice read and written by a hit [kB]", moved / 1e3)
-    report.add("host memory, in order [GB/s]", bandwidth / 1e9)
-    report.add("that bandwidth's limit [million hits/s]", bandwidth / moved / 1e6)
+    tiles = simulation.state.tiles_used.first(len(simulation.lattices.banks)).sum()
+    report.add("lattice memory a vehicle, at the end [kB]", tiles * TILE * 4 / count / 1e3)
     report.add("state hash", state_hash(ours))
     report.stages = watches["ours"].stages
 
@@ -86,10 +67,10 @@ def hits_to_events(options: Options, report: Report) -> None:
     """Every sedan is hit in one step; the clock runs until the next step has loosened the parts."""
     count = options.sized(100_000)
     world = sedans(count, options.backend)
-    stage, rng = world._simulation.stage, np.random.default_rng(0)
-    peer, ours, theirs = NumpyJudge(stage), Stopwatch(), Stopwatch()
+    setup, rng = world._simulation.setup, np.random.default_rng(0)
+    peer, ours, theirs = NumpyJudge(setup), Stopwatch(), Stopwatch()
     for _ in range(options.rounds + 1):
-        hits = draw_hits(stage, np.arange(count), rng)
+        hits = draw_hits(setup, np.arange(count), rng)
         keywords = as_keywords(hits)
         with ours.round():
             world.apply_hits(**keywords)
@@ -122,7 +103,7 @@ def fleet_size(options: Options, report: Report) -> None:
             rng, watch = np.random.default_rng(0), Stopwatch()
             for _ in range(40 * options.rounds):
                 bodies = rng.choice(count, options.sized(1000), replace=False)
-                keywords = as_keywords(draw_hits(world._simulation.stage, bodies, rng))
+                keywords = as_keywords(draw_hits(world._simulation.setup, bodies, rng))
                 with watch.round():
                     world.apply_hits(**keywords)
                     world.step(2)

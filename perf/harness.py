@@ -50,17 +50,15 @@ class Stopwatch:
 
     @contextmanager
     def round(self) -> Iterator[None]:
-        from crushform_gpu.kernels import runtime
+        from crushform_gpu.kernels import launch, runtime
 
-        runtime.kernel_seconds.clear()
+        launch.kernel_seconds.clear()
         begun = time.perf_counter()
         yield
         if runtime.started.backend:
-            runtime.ti.sync()
+            runtime.synchronise()
         self.seconds.append(time.perf_counter() - begun)
-        self._stages.append(
-            runtime.kernel_seconds | {"Python": self.seconds[-1] - sum(runtime.kernel_seconds.values())}
-        )
+        self._stages.append(launch.kernel_seconds | {"Python": self.seconds[-1] - sum(launch.kernel_seconds.values())})
 
     @property
     def median(self) -> float:

@@ -54,7 +54,7 @@ def _report(report: Report, watches: dict[str, Stopwatch], ours: dict[str, Any],
     for name, watch in watches.items():
         report.add(f"{name} [million vehicle-steps/s]", len(ours["hits"]) * _STEPS / watch.median / 1e6)
     theirs = min(watch.median for name, watch in watches.items() if name.startswith(peer))
-    report.add(f"ours / {peer}", theirs / watches["ours"].median, at_least=2)
+    report.add(f"ours / {peer}", theirs / watches["ours"].median, at_least=3)
     report.add(f"ours with shards / {peer}", theirs / watches["ours with shards"].median)
     report.add("hits", ours["counts"]["hits_applied"])
     report.add("state hash", state_hash(ours["after"].x_m.to_numpy(), ours["hits"]))

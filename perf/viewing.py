@@ -16,8 +16,8 @@ def skinning(options: Options, report: Report) -> None:
     with sedans(count, options.backend) as world:
         for _ in range(4):
             world.apply_hits(target="body", at="random", delta_v=15)
-        kind = world._simulation.stage.plan.kinds[0]
-        lattices = world._simulation.stage.lattices.read(np.arange(count), kind.layout.resolution)
+        kind = world._simulation.setup.plan.kinds[0]
+        lattices = world._simulation.lattices.read(np.arange(count), kind.layout.resolution)
     vertices = np.concatenate([mesh.vertices for mesh in kind.model.meshes])
     cells = np.ascontiguousarray(((vertices - kind.layout.bounds_cm[0]) / kind.layout.cell_cm).T)
     channels, expected = np.moveaxis(lattices, -1, 1).copy(), np.empty((count, 4, len(vertices)), "f4")

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from crushform_gpu._engine.stage import Stage
+from crushform_gpu._engine.setup.setup import Setup
+from crushform_gpu._engine.setup.shapes import surface_of
 
 import crushform_gpu as cf
 from crushform_gpu._arrays import Array, Columns
@@ -51,8 +52,8 @@ def sedans(count: int, backend: str, settings: dict[str, Any] | None = None) -> 
     return cf.World(cf.Scenario(scenes=count, fleet=[cf.Fleet()], settings=settings), backend)
 
 
-def rules_of(stage: Stage) -> Rules:
-    kind = stage.plan.kinds[0]
+def rules_of(setup: Setup) -> Rules:
+    kind = setup.plan.kinds[0]
     profile = Profile(*(np.float32(kind.values[f"profile.{name}"]) for name in Profile._fields))
     stiffness, cap = node_limits(kind)
     nodes = np.array(
@@ -60,13 +61,13 @@ def rules_of(stage: Stage) -> Rules:
     )
     nx, ny, nz = kind.layout.resolution
     numbers = np.arange(nx * ny * nz, dtype="u4").reshape(nx, ny // 4, nz // 4, 4, 4).transpose(0, 1, 3, 2, 4)
-    keys = mix(stage.population.keys(np.arange(stage.population.count)), NOISE)
+    keys = mix(setup.population.keys(np.arange(setup.population.count)), NOISE)
     low, cell = kind.layout.bounds_cm[0].astype("f4"), kind.layout.cell_cm.astype("f4")
     return Rules(profile, nodes, numbers.reshape(nx, ny, nz), low, cell, keys)
 
 
-def draw_hits(stage: Stage, bodies: Array, rng: np.random.Generator) -> Columns:
-    surface, count = stage.definitions.surfaces[0], len(bodies)
+def draw_hits(setup: Setup, bodies: Array, rng: np.random.Generator) -> Columns:
+    surface, count = surface_of(setup.plan.kinds[0].model), len(bodies)
     triangles = surface.target_triangles[-1][rng.integers(0, surface.target_triangles.shape[1], count)]
     point = np.einsum("nk,nkc->nc", rng.dirichlet([1, 1, 1], count), triangles[:, :3])
     direction = rng.normal(0, 0.25, (count, 3)) - triangles[:, 3]

@@ -267,8 +267,8 @@ def test_small_banks_give_the_same_lattices_and_are_reused(make_world, monkeypat
         return world
 
     whole = dented()
-    monkeypatch.setattr(lattices, "BANK_WORDS", 8 * 4096)
+    monkeypatch.setattr(lattices, "BANK_WORDS", 16 * 4096)
     paged = dented()
-    assert 5 < len(paged._simulation.lattices.banks) <= 8
+    assert 3 < len(paged._simulation.lattices.banks) <= 8
     np.testing.assert_array_equal(all_displacements(paged), all_displacements(whole))
     assert paged.table("events").equals(whole.table("events"))

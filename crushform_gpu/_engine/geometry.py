@@ -33,8 +33,8 @@ def headings(yaw: Array) -> Array:
 
 
 def yaws(heading: Array) -> Array:
-    """[radians]"""
-    return np.arctan2(heading[..., 1], heading[..., 0], dtype=float)
+    """[radians] Adding 0 turns a sine of -0 into 0, so that half a turn is always +pi."""
+    return np.arctan2(heading[..., 1] + 0.0, heading[..., 0], dtype=float)
 
 
 def turned(vectors: Array, heading: Array) -> Array:

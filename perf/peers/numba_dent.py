@@ -6,7 +6,7 @@ import numba
 import numpy as np
 
 from crushform_gpu._arrays import Array, Columns
-from crushform_gpu.kernels.memory import aligned_zeros
+from crushform_gpu.kernels.buffers import aligned_zeros
 from perf.work import Profile, Rules
 
 F, U = np.float32, np.uint32
@@ -29,8 +29,8 @@ def untiled(lattices: Array, resolution: tuple[int, ...]) -> Array:
 class NumbaFleet:
     def __init__(self, rules: Rules, count: int) -> None:
         self.rules = rules
-        self.lattices = aligned_zeros((count, 4 * rules.numbers.size))
-        self.nodes = aligned_zeros((rules.nodes.size,))
+        self.lattices = aligned_zeros(count * 4 * rules.numbers.size).view(F).reshape(count, -1)
+        self.nodes = aligned_zeros(rules.nodes.size).view(F)
         self.nodes[:] = tiled(rules.nodes)
         self.bounds, self.dent_count = np.zeros((count, 6), F), np.zeros(count, U)
 

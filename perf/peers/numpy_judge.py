@@ -4,8 +4,9 @@ It leaves out the choice of mount, the first swing and a lost part's shape, all 
 """
 
 import numpy as np
-from crushform_gpu._engine.boxes import measured_box
-from crushform_gpu._engine.stage import Stage
+from crushform_gpu._engine.setup.boxes import measured_box
+from crushform_gpu._engine.setup.setup import Setup
+from crushform_gpu._engine.setup.shapes import surface_of
 
 from crushform_gpu._arrays import Array, Columns, concatenate, take
 from crushform_gpu._tables.words import Event, Level
@@ -14,10 +15,14 @@ from perf.work import rules_of
 
 
 class NumpyJudge:
-    def __init__(self, stage: Stage) -> None:
-        self.fleet = NumpyFleet(rules_of(stage), stage.population.count)
-        self._kind, self._surface, self._units = stage.plan.kinds[0], stage.definitions.surfaces[0], stage.words["unit"]
-        self.level = np.zeros((stage.population.count, len(self._kind.panes)), "i1")
+    def __init__(self, setup: Setup) -> None:
+        self.fleet = NumpyFleet(rules_of(setup), setup.population.count)
+        self._kind, self._surface, self._units = (
+            setup.plan.kinds[0],
+            surface_of(setup.plan.kinds[0].model),
+            setup.words["unit"],
+        )
+        self.level = np.zeros((setup.population.count, len(self._kind.panes)), "i1")
         self.cracks = np.zeros((*self.level.shape, 4), "f4")
 
     def repair(self) -> None:

@@ -32,9 +32,9 @@ class Shards:
         self.broken: list[Array] = []  # reports of the panes that have broken in this step
         self.pages: dict[int, Table] = {}
         self._page_count, self._end = 0, 1  # of the rows of bursts
-        self._next_impact: int | None = None  # a step, as are the next two
-        self._sought_at: int | None = None  # if the device's answer has not been read yet
-        self._last_end = 0
+        self._due: int | None = None
+        self._has_impacts = False  # still to come
+        self._sought_at: int | None = None  # the step in which they were, if the answer has not been read yet
         rules = self._c.shards.first(self._c.shards.rows)
         rules = rules[rules["shard_count"] > 0]
         self._most_a_pane = int(rules["shard_count"].max(initial=0))
@@ -81,7 +81,7 @@ class Shards:
             self._add_page(most)
             is_new_page = True
         exchange.assume(waiting=1)
-        exchange.is_behind, self._next_impact = True, state.step + 1
+        exchange.is_behind, self._due, self._has_impacts, self._sought_at = True, state.step + 1, True, None
 
     def _add_page(self, flights: int) -> None:
         page = Table(Flight)
@@ -91,21 +91,24 @@ class Shards:
         self.pages[self._page_count] = page
 
     def next_due(self) -> int | None:
+        """The step of the next impact, or else the one by which every burst is over."""
         if self._sought_at is not None:
             counts = self._exchange.counts
-            self._next_impact = self._sought_at + counts.next_impact if counts.next_impact < NEVER else None
-            self._last_end, self._sought_at = self._sought_at + counts.last_end, None
-        return self._next_impact
+            self._due, self._sought_at = self._sought_at + min(counts.next_impact, max(counts.last_end, 1)), None
+            self._has_impacts = counts.next_impact < NEVER
+        return self._due
 
     def report_impacts(self) -> None:
         """At the start of a step."""
         state, due = self._state, self.next_due()
-        if due is not None and due <= state.step:
+        if due is None or due > state.step:
+            return
+        self._due = None
+        if self._has_impacts or self._exchange.counts.waiting:
             for place, (number, page) in enumerate(self.pages.items()):
                 report_impacts(self._c, state, page, number, self._end, not place)
-            self._sought_at, self._next_impact = state.step if self.pages else None, None
-            self._exchange.is_behind = True
-        elif due is None and self.pages and self._last_end <= state.step and not self._exchange.counts.waiting:
+            self._sought_at, self._exchange.is_behind = state.step if self.pages else None, True
+        else:
             self._install(Burst.rows(0), 0)
 
     def bursts(self, vehicles: Array | None = None) -> Array:
@@ -181,7 +184,7 @@ class Shards:
             bursts["page"][own], bursts["first"][own] = self._page_count, np.cumsum(count) - count
         self._install(bursts, 0)
         self._exchange.set_counts(flights=used)
-        self._next_impact = self._state.step
+        self._due, self._has_impacts = self._state.step, True
 
 
 def _in_pages(bursts: Array, counts: Array, flights: Array) -> Iterator[tuple[Array, Array]]:

@@ -44,6 +44,7 @@ _LOUDEST = _by_event(
 )
 _OF_STRENGTH = _by_event({Event.PANE_CRACKED: 0.5}, 0)
 _SIGNAL_BITS, _UNIT_BITS = 5, 6
+_TABLE_COLUMNS = tuple(empty("events"))
 
 
 class _Note(NamedTuple):
@@ -128,8 +129,7 @@ class Events:
         columns = zip(_DESCRIBED.items(), (*values, intensity.clip(0, 1), tree, pusher), strict=True)
         rows = {name: column.take(order).astype(dtype, copy=False) for (name, dtype), column in columns}
         if self._described:
-            rows = concatenate([self._described, rows])
-            rows = take(rows, order_by(rows["step"] - rows["step"].min(), rows["owner"]))
+            rows = _in_order(concatenate([self._described, rows]))
         self._described = rows if len(rows["step"]) else {}
         return rows
 
@@ -174,8 +174,9 @@ class Events:
     def restore(self, stored: Stored) -> None:
         self.history.restore(stored, "events/history")
         pending = {name: stored[f"events/pending/{name}"] for name in _DESCRIBED}
-        self._described = pending if len(pending["step"]) else {}
+        self._described = _in_order(pending) if len(pending["step"]) else {}
         self._counts = stored.like("events/counts", self._counts) - np.bincount(pending["kind"], minlength=len(Event))
 
 
-_TABLE_COLUMNS = tuple(empty("events"))
+def _in_order(rows: Columns) -> Columns:
+    return take(rows, order_by(rows["step"] - rows["step"].min(), rows["owner"]))
