@@ -65,7 +65,7 @@ def rank_in_run(keys: Array) -> Array:
 
 
 def order_by(*keys: Array) -> Array:
-    """A stable order by non-negative whole keys, the first foremost. As one packed key, rows in near order sort fast."""
+    """A stable order by non-negative whole keys, the first foremost. Packed, rows in near order sort fast."""
     spans = [int(key.max(initial=0)) + 1 for key in keys]
     if math.prod(spans) >= 1 << 63:
         return np.lexsort(keys[::-1])

@@ -8,7 +8,7 @@ from crushform_gpu.kernels.algebra import about, across, cross, dot, greatest, h
 from crushform_gpu.kernels.constants import Constants
 from crushform_gpu.kernels.hashing import AIM, draw, key_of, mix
 from crushform_gpu.kernels.internals import ti
-from crushform_gpu.kernels.lattice import in_cells
+from crushform_gpu.kernels.lattice import directory_words, in_cells
 from crushform_gpu.kernels.launch import Int, Kernel, Row, Vector, func, threads
 from crushform_gpu.kernels.messages import Outcome, Progress, Signal, report
 from crushform_gpu.kernels.panes import match_pane, swing_of
@@ -115,7 +115,7 @@ def _aim(c: Constants, s: State, n: Int, hit: Row) -> None:
     elif is_hard and hit.kind == 0 and definition.dents != 0:
         outcome, vehicle.is_dented = Outcome.DENTS.value, 1
         if vehicle.directory == 0:
-            vehicle.directory = ti.atomic_add(s.counts.directory_words, definition.tile_count + c.slots.mounts)
+            vehicle.directory = ti.atomic_add(s.counts.directory_words, directory_words(c, definition.tile_count))
     origin, heading = swept_pose(s.bodies[hit.body])
     hit.side, hit.clock = _side_and_clock(definition, vehicle.scale, point, direction)
     hit.cell, hit.offset = s.bodies[hit.body].cell, origin + turned(level(point) / 100, heading)

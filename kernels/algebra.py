@@ -86,15 +86,24 @@ def unturned(a: Vector, heading: Vector) -> Vector:
 
 
 def heading_of(yaw: Float) -> Vector:
-    """Cosine and sine, to float32's precision and with no library call: series for the half angle, then doubled."""
-    half = hold(yaw / 2 - math.pi * ti.floor(yaw / (2 * math.pi) + 0.5))
+    """Cosine and sine."""
+    return vector(*cosine_and_sine(within_half_turn(yaw)))
+
+
+def within_half_turn(angle: Float) -> Float:
+    return angle - 2 * math.pi * ti.floor(angle / (2 * math.pi) + 0.5)
+
+
+def cosine_and_sine(angle: Any) -> tuple[Any, Any]:
+    """Of an angle from -pi to pi, to float32's precision and with no library call: series for its half, doubled."""
+    half = hold(angle / 2)
     squared = hold(half * half)
 
     def series(last: int) -> Float:
         return reduce(lambda tail, n: 1 - tail * (squared * (1 / (n * (n - 1)))), range(last, 1, -2), 1.0)
 
     cosine, sine = hold(series(12)), hold(series(13) * half)
-    return vector(1 - 2 * sine * sine, 2 * sine * cosine)
+    return 1 - 2 * sine * sine, 2 * sine * cosine
 
 
 def about(a: Vector, axis: Vector, angle: Float) -> Vector:

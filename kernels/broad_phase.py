@@ -169,7 +169,7 @@ def overlap(low: Vector, high: Vector, box: Row) -> Int:
 
 
 def is_met_here(entry: Row, scene: Int, x: Int, y: Int, low: Vector, high: Vector) -> Int:
-    """Whether a box meets an entry of this cell. Two boxes may share cells: the one with their overlap's corner says so.
+    """Whether a box meets an entry of this cell. Of cells that they share, the overlap's corner's says so.
 
     It is one test with no short cuts, since the outcome of each part cannot be predicted.
     """

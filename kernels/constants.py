@@ -27,6 +27,7 @@ class Definition(Record):
     dents = ints()  # 0 or 1, the vehicle's switch included
     judges_glass = ints()
     greatest_stiffness = floats()  # of its zones
+    least_cap = floats()
     mass_kg = floats()  # the model's
     bumper_height = floats()
     stated_mass_kg = setting("vehicle.mass_kg")
@@ -66,6 +67,11 @@ class Box(Record):
     tile_count = ints()
     low = ints(3)  # node indices that bound the list
     high = ints(3)
+
+
+class BoxTile(Record):
+    tile = ints()
+    nodes = floats()  # how many of the box's it has
 
 
 class Threshold(Record):
@@ -271,7 +277,7 @@ class Constants:
     boxes: Table  # Box
     thresholds: Table  # Threshold
     box_nodes: Table  # tile x 16 + lane
-    box_tiles: Table
+    box_tiles: Table  # BoxTile
     box_ranks: Table  # 16 floats for each of those: each lane's place in the box's list
     skin: Table  # points, by kind, side and sample
     profiles: Table  # the same along the four upright sides

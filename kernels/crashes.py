@@ -1,6 +1,6 @@
 """From contacts to crashes: a pair's impulse is summed from first touch until it stops closing.
 
-Pairs are remembered in a hash table. One that is out of date is simply not believed, and goes when the table is rebuilt.
+Pairs are remembered in a hash table. One that is out of date is not believed, and goes when the table is rebuilt.
 """
 
 from typing import Any

@@ -1,4 +1,4 @@
-"""The dent on a GPU: a team of threads takes each of a vehicle's hits in turn, a thread a node and then a thread a box."""
+"""The dent on a GPU: a team of threads takes a vehicle's hits in turn, a thread a node and then a thread a box."""
 
 from typing import Any
 
@@ -25,7 +25,7 @@ from crushform_gpu.kernels.launch import Int, Kernel, Row, Static, func, team_ba
 from crushform_gpu.kernels.messages import Progress
 from crushform_gpu.kernels.records import ints
 from crushform_gpu.kernels.state import State, unless_stalled
-from crushform_gpu.kernels.views import LANES, copy_fields, loaded
+from crushform_gpu.kernels.views import LANES, copy_fields
 
 
 class TeamDent(Dent):
@@ -71,9 +71,9 @@ def _own_tiles(s: State, bank: Bank, vehicle: Row, definition: Row, dent: Row, m
 
 @func
 def _move_nodes(
-    c: Constants, s: State, bank: Bank, vehicle: Row, definition: Row, shared: Row, member: Int, is_patch: Static
+    c: Constants, s: State, bank: Bank, vehicle: Row, definition: Row, dent: Row, member: Int, is_patch: Static
 ) -> None:
-    dent, number = loaded(shared), member
+    number = member
     while number < dent.tile_count[0] * dent.tile_count[1] * dent.tile_count[2] * LANES:
         tile, lane = _tile_in_reach(dent, definition, number >> 4), number & 15
         word = word_of(s, vehicle.directory, tile, lane)
@@ -93,7 +93,11 @@ def _judge(c: Constants, s: State, bank: Bank, hit: Int, body: Int, dent: Row, m
     while slot < definition.box_count:
         box = c.boxes[definition.kind * c.slots.count + slot]
         threshold, crossed = c.thresholds[vehicle.definition * c.slots.count + slot], crossed_word(c, s, vehicle, slot)
-        if all(box.low <= dent.high) and all(dent.low <= box.high) and may_cross(threshold, crossed, dent.cap):
+        if (
+            all(box.low <= dent.high)
+            and all(dent.low <= box.high)
+            and may_cross(threshold, crossed, dent.cap, dent.cap)
+        ):
             most, mean, node = measure(c, s, bank, vehicle, slot)
             crossing = newly_crossed(threshold, crossed, most, mean)
             if crossing != 0:

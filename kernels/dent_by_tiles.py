@@ -7,11 +7,11 @@ from crushform_gpu.kernels.aim import end_of_vehicle, leads_its_vehicle
 from crushform_gpu.kernels.algebra import greater, if_less, lesser, vector
 from crushform_gpu.kernels.constants import Constants
 from crushform_gpu.kernels.dent_plan import plan_dent
-from crushform_gpu.kernels.dent_rule import capped, displace, locate, squared_size
+from crushform_gpu.kernels.dent_rule import capped, displace, locate, nearness_at_rest, squared_size
 from crushform_gpu.kernels.hashing import key_of, mix, share, u32
 from crushform_gpu.kernels.internals import assign, at, hold, ti
 from crushform_gpu.kernels.judge import crossed_word, may_cross, newly_crossed, report_crossing
-from crushform_gpu.kernels.lattice import CHANNELS, REST_CHANNELS, Bank, free_tile, is_in, tile_of
+from crushform_gpu.kernels.lattice import CHANNELS, REST_CHANNELS, Bank, first_depth, free_tile, is_in, tile_of, word_of
 from crushform_gpu.kernels.launch import Float, Int, Row, Static, Vector, func, simd_kernel, threads
 from crushform_gpu.kernels.messages import Progress
 from crushform_gpu.kernels.state import State, unless_stalled
@@ -20,6 +20,7 @@ from crushform_gpu.kernels.views import LANES, Values
 TASKS = 256  # a batch is cut into at most this many runs of hits, which threads take in turn
 SPARE = 32  # words of `Bank.spare` for each: a count, then that many tiles
 _LEAST_HITS_A_TASK = 4
+_SLACK_CM = 1e-3  # for rounding
 
 
 def _across_lanes(pick: Any, lanes: Vector) -> Float:
@@ -42,6 +43,10 @@ def _store(bank: Bank, tile: Int, channels: list[Vector]) -> None:
         assign(at(bank.tiles.vectors, first + channel), values)
 
 
+def _depth(s: State, place: Int) -> Float:
+    return ti.bit_cast(s.directories[place], ti.f32)
+
+
 def _tile_noise(key: Any, tile: Int) -> Vector:
     keys = mix(key, vector(*(u32(lane) for lane in range(LANES))) + ti.cast(tile * LANES, ti.u32))
     return vector(*(share(at(keys, lane)) for lane in range(LANES)))
@@ -62,27 +67,69 @@ def _fresh_tile(s: State, bank: Bank, task: Int) -> Int:
 
 
 @func
-def _move_tiles(c: Constants, s: State, bank: Bank, task: Int, vehicle: Row, dent: Values, is_patch: Static) -> Int:
+def _list_tiles(c: Constants, s: State, bank: Bank, task: Int, vehicle: Row, dent: Values) -> Any:
+    """List the tiles that their own depth could have carried into the dent's box, and return the list's ends."""
+    definition, first = c.definitions[vehicle.definition], task * (c.most_tiles + LANES)
+    size, cell, depths, end = definition.resolution, definition.cell * dent.scale, first_depth(c, vehicle), first
+    below, above = dent.below - definition.lattice_low * dent.scale, dent.above - definition.lattice_low * dent.scale
+    for j in range(dent.low[1] >> 2, (dent.high[1] >> 2) + 1):
+        for k in range(dent.low[2] >> 2, (dent.high[2] >> 2) + 1):
+            y, z = 4 * j * cell[1], 4 * k * cell[2]
+            aside = greater(
+                greater(below[1] - y - 3 * cell[1], y - above[1]), greater(below[2] - z - 3 * cell[2], z - above[2])
+            )
+            for i in range(dent.low[0], dent.high[0] + 1):
+                tile, gap = (
+                    tile_of(i, j << 2, k << 2, size[1], size[2]),
+                    greater(below[0] - i * cell[0], i * cell[0] - above[0]),
+                )
+                is_near = greater(gap, aside) <= _depth(s, depths + tile) + _SLACK_CM
+                bank.lists[end] = tile
+                end += int(is_near)
+    return first, end
+
+
+@func
+def _move_tiles(
+    c: Constants, s: State, bank: Bank, task: Int, vehicle: Row, dent: Values, first: Int, end: Int, is_patch: Static
+) -> Int:
     """Returns the bits of the boxes that have a node in a tile that moved."""
-    definition, directory, boxes = c.definitions[vehicle.definition], vehicle.directory, 0
-    size, first_tile, key = definition.resolution, definition.first_tile, key_of(dent.noise_key)
-    most = ti.Vector.zero(ti.f32, LANES)
-    for i in range(dent.low[0], dent.high[0] + 1):
-        for j in range(dent.low[1] >> 2, (dent.high[1] >> 2) + 1):
-            for k in range(dent.low[2] >> 2, (dent.high[2] >> 2) + 1):
-                tile = tile_of(i, j << 2, k << 2, size[1], size[2])
-                entry = s.directories[directory + tile]
-                rest = ti.static(_channels(c.tiles.vectors, first_tile + tile, REST_CHANNELS))
-                moved = ti.static(_channels(bank.tiles.vectors, ti.abs(entry), CHANNELS))
-                place = locate(dent, rest, moved, is_patch)
-                if _across_lanes(lesser, place.nearness) < 1:
-                    if entry <= 0:
-                        entry = _fresh_tile(s, bank, task)
-                        s.directories[directory + tile] = entry
-                    new = ti.static(displace(dent, place, rest, moved, _tile_noise(key, tile), is_patch))
-                    most, boxes = greater(most, squared_size(new)), boxes | c.tile_boxes[first_tile + tile]
-                    _store(bank, entry, capped(dent, rest, new))
-    vehicle.deepest = ti.max(vehicle.deepest, ti.sqrt(_across_lanes(greater, most)))
+    directory, first_tile, key = vehicle.directory, c.definitions[vehicle.definition].first_tile, key_of(dent.noise_key)
+    depths, steepest, moving, read = first_depth(c, vehicle), greater(dent.per_radius, dent.per_lateral), first, 0
+    # Keep those that may have a node in the dent itself, with no branch to mispredict and none of them read.
+    for n in range(first, end):
+        tile = bank.lists[n]
+        rest = ti.static(_channels(c.tiles.vectors, first_tile + tile, REST_CHANNELS))
+        within = 1 + (_depth(s, depths + tile) + _SLACK_CM) * steepest
+        bank.lists[moving] = tile
+        moving += int(_across_lanes(lesser, nearness_at_rest(dent, rest, is_patch)) < within * within)
+    for n in range(first, moving):  # Taichi cannot prefetch, but in so short a loop the cache misses overlap
+        word = word_of(s, directory, bank.lists[n], 0)
+        for channel in ti.static(range(CHANNELS)):
+            read |= ti.bit_cast(bank.tiles[word + channel * LANES], ti.i32)
+    bank.lists[moving] = read
+    deepest, boxes = 0.0, 0
+    for n in range(first, moving):
+        tile = bank.lists[n]
+        entry = s.directories[directory + tile]
+        own = entry
+        if entry <= 0:
+            own = _fresh_tile(s, bank, task)
+            s.directories[directory + tile] = own
+        rest = ti.static(_channels(c.tiles.vectors, first_tile + tile, REST_CHANNELS))
+        moved = ti.static(_channels(bank.tiles.vectors, ti.abs(entry), CHANNELS))
+        new = ti.static(
+            displace(dent, locate(dent, rest, moved, is_patch), rest, moved, _tile_noise(key, tile), is_patch)
+        )
+        depth = ti.sqrt(_across_lanes(greater, squared_size(new)))
+        deepest, boxes = greater(deepest, depth), boxes | c.tile_boxes[first_tile + tile]
+        _store(bank, own, new)
+        s.directories[depths + tile] = ti.bit_cast(lesser(depth, dent.cap), ti.i32)
+    if deepest > ti.min(dent.cap, c.definitions[vehicle.definition].least_cap) * 0.999:  # few dents reach a cap
+        for n in range(first, moving):
+            own = s.directories[directory + bank.lists[n]]
+            rest = ti.static(_channels(c.tiles.vectors, first_tile + bank.lists[n], REST_CHANNELS))
+            _store(bank, own, capped(dent, rest, _channels(bank.tiles.vectors, own, CHANNELS))[:3])
     return boxes
 
 
@@ -91,14 +138,18 @@ def _judge_box(c: Constants, s: State, bank: Bank, hit: Int, body: Int, slot: In
     """As `judge.measure`, by tiles. A lane's rank is its place in the box's list."""
     vehicle, must_pause = s.vehicles[body], 0
     threshold, crossed = c.thresholds[vehicle.definition * c.slots.count + slot], crossed_word(c, s, vehicle, slot)
-    if may_cross(threshold, crossed, vehicle.deepest):
-        box, count = c.boxes[c.definitions[vehicle.definition].kind * c.slots.count + slot], float(threshold.node_count)
+    box, count = c.boxes[c.definitions[vehicle.definition].kind * c.slots.count + slot], float(threshold.node_count)
+    depths, most, mean = first_depth(c, vehicle), 0.0, 0.0
+    for listed in range(box.first_tile, box.first_tile + box.tile_count):  # bounds, which settle most boxes
+        depth = _depth(s, depths + c.box_tiles[listed].tile)
+        most, mean = greater(most, depth), mean + depth * c.box_tiles[listed].nodes
+    if may_cross(threshold, crossed, most, mean / count):
         directory, zero = vehicle.directory, ti.Vector.zero(ti.f32, LANES)
         greatest, summed, deepest = zero, zero, zero
         for listed in range(box.first_tile, box.first_tile + box.tile_count):
             rank = c.box_ranks.vectors[listed]
             moved = ti.static(
-                _channels(bank.tiles.vectors, ti.abs(s.directories[directory + c.box_tiles[listed]]), CHANNELS)
+                _channels(bank.tiles.vectors, ti.abs(s.directories[directory + c.box_tiles[listed].tile]), CHANNELS)
             )
             size = if_less(rank, count, ti.sqrt(squared_size(moved)), 0.0)
             summed, deepest, greatest = (
@@ -119,10 +170,11 @@ def _judge_box(c: Constants, s: State, bank: Bank, hit: Int, body: Int, slot: In
 @func
 def _apply(c: Constants, s: State, bank: Bank, task: Int, n: Int, hit: Row) -> Int:
     dent, vehicle, boxes, must_pause = plan_dent(c, s, bank, hit), s.vehicles[hit.body], 0, 0
+    first, end = _list_tiles(c, s, bank, task, vehicle, dent)
     if dent.gain > 0:
-        boxes = _move_tiles(c, s, bank, task, vehicle, dent, True)
+        boxes = _move_tiles(c, s, bank, task, vehicle, dent, first, end, True)
     else:
-        boxes = _move_tiles(c, s, bank, task, vehicle, dent, False)
+        boxes = _move_tiles(c, s, bank, task, vehicle, dent, first, end, False)
     while boxes != 0:
         slot = ti.math.popcnt((boxes & -boxes) - 1)
         boxes &= boxes - 1

@@ -7,6 +7,7 @@ from crushform_gpu.kernels.algebra import across, clamp, cross, dot, greater, if
 from crushform_gpu.kernels.constants import Constants
 from crushform_gpu.kernels.hashing import NOISE, key_of, mix
 from crushform_gpu.kernels.internals import ti
+from crushform_gpu.kernels.lanes import size_of
 from crushform_gpu.kernels.lattice import Bank, in_cells, interpolate, lane_of, rest_word, tile_of
 from crushform_gpu.kernels.launch import Float, Int, Row, Vector, func
 from crushform_gpu.kernels.records import Record, floats, ints
@@ -42,19 +43,17 @@ class Dent(Record):
     noise_key = ints()
     cap = floats()  # on any node's displacement
     scale = floats(3)
+    below = floats(3)  # the box that a node must be in to move
+    above = floats(3)
+    deepest = floats()  # in the stiffest zone
     low = ints(3)  # node indices that bound its reach
     high = ints(3)
-
-
-def _size(direction: Vector) -> Vector:
-    """`abs`, which a SIMD kernel cannot take of a vector."""
-    return greater(direction, 0 - direction)
 
 
 @func
 def _facing_side(direction: Vector) -> Int:
     """The side of the skin that a push in this direction meets."""
-    size = _size(direction)
+    size = size_of(direction)
     side = ti.select(direction[2] < 0, 4, 5)
     if size[0] >= size[1] and size[0] >= size[2]:
         side = ti.select(direction[0] < 0, 0, 1)
@@ -81,7 +80,7 @@ def _foremost_skin(
         unscaled = c.skin[sample]
         offset = unscaled * scale - point
         if dot(offset + point - centre, direction) + most_outward < foremost:
-            aside = _size(vector(dot(offset, sideways), dot(offset, upright))) - half_patch
+            aside = size_of(vector(dot(offset, sideways), dot(offset, upright))) - half_patch
             if ti.max(aside[0], aside[1]) <= FOOTPRINT_SLACK_CM:
                 along = dot(
                     unscaled * scale + interpolate(s, bank, directory, definition, unscaled) - centre, direction
@@ -134,7 +133,7 @@ def plan_dent(c: Constants, s: State, bank: Bank, hit: Row) -> Values:
     )
     lateral = radius * definition.lateral_scale
     fold = ti.max(ti.max(definition.crumple_ratio, LEAST_FOLD_DEPTHS) * depth_here, radius)
-    shelter, sideways = dot(_size(direction), cell), across(direction)
+    shelter, sideways = dot(size_of(direction), cell), across(direction)
     upright = cross(direction, sideways)
     directory = ti.select(total(vehicle.greatest - vehicle.least) == 0, 0, vehicle.directory)
     centre = point + interpolate(s, bank, directory, definition, point / scale)
@@ -152,11 +151,11 @@ def plan_dent(c: Constants, s: State, bank: Bank, hit: Row) -> Values:
     # A node is in reach if its rest position, plus any displacement that the body has so far, can be.
     least, greatest = vehicle.least, vehicle.greatest
     width = ti.sqrt(greater(1 - direction * direction, 0.0)) * lateral
-    width = width + _size(sideways) * half_patch[0] + _size(upright) * half_patch[1]
-    inward, outward = _size(direction) * ti.max(fold, ti.select(is_patch, deepest, 0.0)), _size(direction) * radius
-    below = centre - greatest - _extent(0 - direction, width, inward, outward, shelter, is_patch)
-    above = centre - least + _extent(direction, width, inward, outward, shelter, is_patch)
-    low, high = in_cells(definition, below / scale), in_cells(definition, above / scale)
+    width = width + size_of(sideways) * half_patch[0] + size_of(upright) * half_patch[1]
+    inward, outward = size_of(direction) * ti.max(fold, ti.select(is_patch, deepest, 0.0)), size_of(direction) * radius
+    below = centre - _extent(0 - direction, width, inward, outward, shelter, is_patch)
+    above = centre + _extent(direction, width, inward, outward, shelter, is_patch)
+    low, high = in_cells(definition, (below - greatest) / scale), in_cells(definition, (above - least) / scale)
     push, pull, cap = direction * (deepest * ti.max(gain, 1.0)), drag * deepest, definition.max_displacement
     aside = deepest * definition.bulge * ti.select(is_patch, _PATCH_BULGE_REACH, _POINT_BULGE_REACH)
     dent = Values(
@@ -165,7 +164,8 @@ def plan_dent(c: Constants, s: State, bank: Bank, hit: Row) -> Values:
         wear=0.6 * depth / (depth + 20) + 0.7 * length(slide), swelling=swellings,
         sagging=4 * definition.bulge * definition.bulge_down_share, noise_amount=definition.noise_amount,
         noise_key=ti.bit_cast(mix(mix(key_of(vehicle.key), NOISE), vehicle.dent_count + 1), ti.i32), cap=cap,
-        scale=scale, low=_whole(ti.ceil, low, 0, size), high=_whole(ti.floor, high, -1, size - 1),
+        below=below, above=above, deepest=deepest, scale=scale, low=_whole(ti.ceil, low, 0, size),
+        high=_whole(ti.floor, high, -1, size - 1),
     )  # fmt: skip
     vehicle.least = greater(least + lesser(push, 0.0) + lesser(pull, 0.0) - aside, 0 - cap)
     vehicle.greatest = lesser(greatest + greater(push, 0.0) + greater(pull, 0.0) + aside, cap)

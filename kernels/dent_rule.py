@@ -48,6 +48,15 @@ def locate(dent: Values, rest: list[Any], moved: list[Any], is_patch: bool) -> A
     )  # fmt: skip
 
 
+def nearness_at_rest(dent: Values, rest: list[Any], is_patch: bool) -> Any:
+    """At most the `nearness` of undented nodes. Its root changes by no more than `per_radius` or `per_lateral` a cm."""
+    place = locate(dent, rest, [0.0] * 3, is_patch)
+    if not is_patch:
+        return place.nearness
+    inside = hold(_above_zero(place.along - dent.deepest) * dent.per_fold)
+    return place.off_face + inside * inside
+
+
 def displace(dent: Values, place: Values, rest: list[Any], moved: list[Any], noise: Any, is_patch: bool) -> list[Any]:
     """The new `moved`, before any cap. `noise`, from 0 to 1, roughens a point hit."""
     depth, weight = hold(rest[3] * dent.depth), _falloff(place.distance)

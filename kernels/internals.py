@@ -150,7 +150,7 @@ def start(backend: str, threads: int | None) -> None:
 
 
 class Compiled:
-    """A kernel whose parameters are declared as `trace` comes to need them, and which skips Taichi's per-call checks."""
+    """A kernel whose parameters are declared as `trace` needs them, and which skips Taichi's per-call checks."""
 
     def __init__(self, name: str, trace: Callable[[], None], keep_vectors: bool) -> None:
         waiting = [trace]  # Taichi keeps the kernel's closure for ever, and must not keep the first call's arguments

@@ -33,10 +33,10 @@ def crossed_word(c: Constants, s: State, vehicle: Row, slot: Int) -> Any:
     return s.directories[vehicle.directory + c.definitions[vehicle.definition].tile_count + slot]
 
 
-def may_cross(threshold: Row, crossed: Int, deepest: Float) -> Int:
-    """Whether a box has anything left to report, if no node is deeper than that. After the mean, nothing is."""
-    lowest = ti.select(crossed == 0, ti.min(threshold.max, threshold.mean), threshold.mean)
-    return (crossed < MEAN_CROSSED) & (deepest + 2 * _EQUAL_CM >= lowest)
+def may_cross(threshold: Row, crossed: Int, most: Float, mean: Float) -> Int:
+    """Whether a box has anything left to report, given bounds on its readings. After the mean, nothing is."""
+    by_max = (crossed == 0) & (most + 2 * _EQUAL_CM >= threshold.max)
+    return by_max | ((crossed < MEAN_CROSSED) & (mean * (1 + 1e-5) + 2 * _EQUAL_CM >= threshold.mean))
 
 
 def newly_crossed(threshold: Row, crossed: Int, most: Float, mean: Float) -> Int:

@@ -3,8 +3,9 @@
 Nodes are stored in tiles of 4 x 4 in y and z, which is why a resolution is made of multiples of 4. A tile holds its 16
 x displacements, then y, then z, then scratch: a SIMD register each on a CPU, a coalesced read each on a GPU.
 
-A vehicle gets a tile when a dent first reaches it. Its *directory* has an entry for each of its tiles, and then the
-thresholds that each of its boxes has crossed. An entry above 0 is a tile of its own. Any other is minus the number of a
+A vehicle gets a tile when a dent first reaches it. Its *directory* has an entry for each of its tiles, then the
+thresholds that each of its boxes has crossed, and then each tile's depth, which bounds its nodes' displacements and is
+kept on a CPU only. An entry above 0 is a tile of its own. Any other is minus the number of a
 tile that must be copied before it is changed: tile 0, which is all zeros, or one that a lost part keeps as its shape.
 """
 
@@ -33,6 +34,7 @@ class Bank:
         self.tiles = Table(floats(), TILE)
         self.free = Table(ints())  # a stack, from `State.tiles_used` on; 0 at place n stands for tile n + 1
         self.spare = Table(ints())  # tiles that a CPU's threads have taken from it ahead of need
+        self.lists = Table(ints())  # in which each of those threads lists the tiles of its dent
 
 
 def is_in(bank: Bank, vehicle: Int) -> Int:
@@ -55,6 +57,14 @@ def tile_of(i: Any, j: Any, k: Any, ny: Any, nz: Any) -> Any:
 
 def lane_of(j: Any, k: Any) -> Any:
     return (j & 3) * 4 + (k & 3)
+
+
+def directory_words(c: Constants, tiles: Any) -> Any:
+    return 2 * tiles + c.slots.mounts
+
+
+def first_depth(c: Constants, vehicle: Row) -> Int:
+    return vehicle.directory + c.definitions[vehicle.definition].tile_count + c.slots.mounts
 
 
 def word_of(s: State, directory: Int, tile: Int, lane: Int) -> Int:

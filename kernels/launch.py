@@ -6,6 +6,7 @@ uses becomes a parameter.
 
 import time
 from collections.abc import Callable
+from itertools import repeat
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
@@ -95,8 +96,34 @@ def team_barrier(word: Any) -> None:
 
 class _Parameter(NamedTuple):
     argument: int
-    find: Callable[[Any], Any] | None  # its value within that argument
+    path: str  # of its value within that argument; empty for the argument itself
     kind: str  # "int", "float", "words" or "vectors"
+
+
+class _Binder:
+    """Sets the parameters that come from one argument. A single look at it shows which of them have changed."""
+
+    def __init__(self, parameters: dict[int, _Parameter]) -> None:
+        self._parameters = [
+            (position, kind, attrgetter(path) if path else None) for position, (_, path, kind) in parameters.items()
+        ]
+        marks = [path + ".serial" * (kind in ("words", "vectors")) for _, path, kind in parameters.values()]
+        self._look: Callable[[Any], Any] = attrgetter(*marks, marks[0]) if marks[0] else lambda number: (number,)
+        self.seen: tuple[Any, ...] = ()
+
+    def bind(self, compiled: Compiled, argument: Any) -> None:
+        seen, self.seen = self.seen, self._look(argument)
+        if seen == self.seen:
+            return
+        for (position, kind, find), mark, last in zip(self._parameters, self.seen, seen or repeat(None), strict=False):
+            if mark == last:
+                continue
+            if kind == "int":
+                compiled.set_int(position, mark)
+            elif kind == "float":
+                compiled.set_float(position, mark)
+            elif find:
+                find(argument).bind(compiled, position, LANES if kind == "vectors" else 0)
 
 
 class _Signature:
@@ -123,7 +150,7 @@ class _Signature:
     def _declare(self, argument: int, path: tuple[str, ...], kind: str) -> Any:
         key, name = (argument, path, kind), f"parameter_{len(self.parameters)}"
         if key not in self._declared:
-            self.parameters.append(_Parameter(argument, attrgetter(".".join(path)) if path else None, kind))
+            self.parameters.append(_Parameter(argument, ".".join(path), kind))
             if kind in ("int", "float"):
                 self._declared[key] = internals.declare_number(name, ti.i32 if kind == "int" else ti.f32)
             else:
@@ -148,24 +175,17 @@ class Kernel:
     def __init__(self, function: Callable[..., None], keep_vectors: bool = False) -> None:
         self._function, self._name, self._keep_vectors = function, function.__name__, keep_vectors
         self._compiled: Compiled | None = None
-        self._parameters: list[_Parameter] = []
-        self._bound: list[Any] = []
+        self._binders: list[tuple[int, _Binder]] = []  # each with its argument's number
 
     def __call__(self, *arguments: Any) -> None:
         with runtime.turn:
-            compiled, bound = self._compiled or self._compile(arguments), self._bound
+            compiled = self._compiled or self._compile(arguments)
             if runtime.started.backend != "cpu":  # only the CPU's launcher leaves the arguments as it found them
                 compiled.clear_arguments()
-                bound = [None] * len(bound)
-            for position, (argument, find, kind) in enumerate(self._parameters):
-                value = find(arguments[argument]) if find else arguments[argument]
-                if kind == "int" or kind == "float":
-                    if bound[position] != value:
-                        bound[position] = value
-                        (compiled.set_int if kind == "int" else compiled.set_float)(position, value)
-                elif bound[position] != value.serial:
-                    bound[position] = value.serial
-                    value.bind(compiled, position, LANES if kind == "vectors" else 0)
+                for _, binder in self._binders:
+                    binder.seen = ()
+            for number, binder in self._binders:
+                binder.bind(compiled, arguments[number])
             begun = time.perf_counter()
             try:
                 compiled.launch()
@@ -189,14 +209,16 @@ class Kernel:
         def trace() -> None:
             body(*(signature.view(value, number, ()) for number, value in enumerate(arguments)))
 
-        self._compiled = Compiled(self._name, trace, self._keep_vectors)
-        self._parameters, self._bound = signature.parameters, [None] * len(signature.parameters)
+        self._compiled = Compiled(self._name, trace, self._keep_vectors and runtime.on_cpu())
+        for number in range(len(arguments)):
+            if own := {position: p for position, p in enumerate(signature.parameters) if p.argument == number}:
+                self._binders.append((number, _Binder(own)))
         compile_seconds[self._name] = time.perf_counter() - begun
         return self._compiled
 
 
 def simd_kernel(function: Callable[..., None]) -> Kernel:
-    """A CPU kernel whose vectors reach LLVM as vectors, and so run as SIMD; Taichi otherwise splits them into scalars.
+    """On a CPU its vectors reach LLVM as vectors, and so run as SIMD; Taichi otherwise splits them into scalars.
 
     In this mode Taichi aborts on the negation, `abs`, `floor` or cast of a whole vector: do those lane by lane.
     """

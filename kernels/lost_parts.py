@@ -39,7 +39,7 @@ _CLEARANCE_M = 0.1
 
 @func
 def _keep_shape(s: State, vehicle: Row, definition: Row, shape: Row, lost: Row) -> None:
-    """Share the tiles around the part, so that the vehicle's next dent copies them. The first part to do so owns them."""
+    """Share the tiles around the part, so that the vehicle's next dent copies them. The first to do so owns them."""
     size, low, high = definition.resolution, shape.first_node, shape.first_node + shape.node_count - 1
     for i in range(low[0], high[0] + 1):
         for j in range(low[1] >> 2, (high[1] >> 2) + 1):
@@ -126,7 +126,7 @@ def _turn_along_walls(c: Constants, s: State, lost: Row, scene: Int) -> None:
 def release_parts(c: Constants, s: State) -> None:
     """At the end of a step: throw the held parts that no other vehicle is near."""
     renew(s.held, 1)
-    for place in range(short_pass(s.held.extent.old_count)):
+    for place in range(threads(s.held.extent.old_count, 32)):
         row = s.held.items[s.held.extent.old_first + place]
         lost = s.lost_parts[row]
         n, is_kept = lost.part // c.part_slots, False

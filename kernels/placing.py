@@ -191,7 +191,7 @@ def show_logged(c: Constants, s: State, poses: Any, count: Int, wakes_parts: Int
 
 @Kernel
 def touch_logged(c: Constants, s: State, parties: Any, count: Int) -> None:
-    """The contacts of a log's crashes. Spare bodies stand in for the two vehicles of each, which may be in others too."""
+    """The contacts of a log's crashes. Spare bodies stand in for each one's vehicles, which may be in others too."""
     s.counts.contacts, s.counts.ended = 0, count
     for n in range(short_pass(count)):
         for party in range(2 * n, 2 * n + 2):

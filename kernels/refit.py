@@ -8,7 +8,7 @@ from crushform_gpu.kernels.algebra import dot, turned, vector
 from crushform_gpu.kernels.broad_phase import enlist, sweep_again
 from crushform_gpu.kernels.constants import Constants
 from crushform_gpu.kernels.internals import ti
-from crushform_gpu.kernels.lattice import Bank, interpolate, is_in
+from crushform_gpu.kernels.lattice import Bank, directory_words, interpolate, is_in
 from crushform_gpu.kernels.launch import Int, Kernel, Vector, func, threads
 from crushform_gpu.kernels.messages import Outcome, Progress
 from crushform_gpu.kernels.placing import wake
@@ -102,12 +102,12 @@ def repair(c: Constants, s: State, bank: Bank, chosen: Any, count: Int) -> None:
                     s.cracks[row].point, s.cracks[row].radius = 0.0, 0.0
             if vehicle.is_dented != 0:
                 _free_tiles(s, bank, vehicle.directory, tiles)
-                for slot in range(c.slots.mounts):
-                    s.directories[vehicle.directory + tiles + slot] = 0
+                for word in range(tiles, directory_words(c, tiles)):
+                    s.directories[vehicle.directory + word] = 0
                 if c.has_neighbours != 0 and body.mode <= Mode.AWAKE.value:
                     _fit_box(c, s, bank, n)
             vehicle.is_dented, vehicle.has_loose_parts = 0, 0
-            vehicle.least, vehicle.greatest, vehicle.deepest = 0.0, 0.0, 0.0
+            vehicle.least, vehicle.greatest = 0.0, 0.0
             vehicle.epoch, vehicle.repairs = vehicle.epoch + 1, vehicle.repairs + 1
             if c.has_neighbours != 0:  # its box has grown back
                 enlist(s, n)

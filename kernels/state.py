@@ -79,7 +79,6 @@ class Vehicle(Record, align=8, by_column=True):
     dent_count = ints()
     least = floats(3)  # [cm] bounds on every node's displacement, which let a dent skip the nodes out of its reach
     greatest = floats(3)
-    deepest = derived(floats())  # [cm] a bound on their size, under which no threshold needs measuring
     repairs = ints()  # since its scene began, so that a pane breaks anew each time
     epoch = derived(ints())  # counts repairs and resets, which end its shards
     has_pose = ints()

@@ -3,15 +3,17 @@
 import math
 from typing import Any
 
-from crushform_gpu.kernels.algebra import cross, dot, heading_of, left_of, length, level, stacked, unturned, vector
+from crushform_gpu.kernels.algebra import clamp, cosine_and_sine, greater, if_less
 from crushform_gpu.kernels.constants import GRAVITY, Constants
-from crushform_gpu.kernels.internals import ti
+from crushform_gpu.kernels.internals import hold, ti
 from crushform_gpu.kernels.judge import measure
+from crushform_gpu.kernels.lanes import Lanes, Vec, in_lanes, lane_count, size_of
 from crushform_gpu.kernels.lattice import Bank, is_in
-from crushform_gpu.kernels.launch import Int, Kernel, Row, func, short_pass, threads
+from crushform_gpu.kernels.launch import Float, Int, Kernel, Row, func, short_pass, simd_kernel, threads
 from crushform_gpu.kernels.messages import Signal, report_value
 from crushform_gpu.kernels.state import Mode, PartState, State, unless_stalled
 from crushform_gpu.kernels.tables import push, renew
+from crushform_gpu.kernels.views import Values
 
 LOAD_SECONDS = 1 / 60  # an impulse counts as a load spread over this long, at any step size
 LEAST_SLAM = 0.3  # [radians/s] a part that meets a stop more slowly just stays there
@@ -48,13 +50,18 @@ def wake_parts(c: Constants, s: State, vehicle: Int) -> None:
 
 
 @Kernel
-def sift_swinging(s: State) -> None:
+def sift_swinging(c: Constants, s: State, scans: Int) -> None:
+    """Drop the parts that have stopped. If it `scans` every vehicle, the list is then in the order of memory."""
     renew(s.swinging, 1)
     for n in range(short_pass(s.swinging.extent.old_count)):
         row = s.swinging.items[s.swinging.extent.old_first + n]
         s.parts[row].is_listed = s.parts[row].is_moving
-        if s.parts[row].is_moving != 0:
+        if s.parts[row].is_moving != 0 and scans == 0:
             push(s.swinging, row)
+    for n in range(short_pass(c.vehicle_count * scans)):
+        for row in range(n * c.part_slots, (n + 1) * c.part_slots * s.vehicles[n].has_loose_parts):
+            if s.parts[row].is_moving != 0:
+                push(s.swinging, row)
     s.counts.swinging = s.swinging.extent.count
 
 
@@ -77,76 +84,120 @@ def loosen_parts(c: Constants, s: State, bank: Bank, commands: Any, count: Int) 
             _start_part(s, command.row)
 
 
+def _turn_of(angle: Any) -> Vec:
+    return Vec(*cosine_and_sine(if_less(angle, math.pi, angle, angle - 2 * math.pi)))
+
+
+def _pendulum(p: Lanes) -> Values:
+    """Its arm in three parts, and per kg its inertia, a steady pull, and the jolt of this step's contacts."""
+    scale = p.scale * 0.01
+    arm = p.arm * scale
+    along = p.axis * p.axis.dot(arm)
+    radial, sideways, turn = arm - along, p.axis.cross(arm), _turn_of(p.angle)
+    lever = p.pin * scale + along + radial * turn[0] + sideways * turn[1]
+    left = Vec(0 - lever[1], lever[0])
+    steady = p.acceleration.unturned(p.heading) + left * p.acceleration[2] - lever * (p.spin * p.spin)
+    sudden = p.delta_v.unturned(p.heading) + left * p.delta_v[2]
+    inertia = greater(p.gyration * scale.dot(scale) / 3 + radial.dot(radial), 1e-6)
+    pull, jolt = Vec(*(steady * (0 - p.moves)).parts, -GRAVITY), Vec(*(sudden * (0 - p.moves)).parts, 0.0)
+    return Values(along=along, radial=radial, sideways=sideways, inertia=inertia, pull=pull, jolt=jolt)
+
+
+def _substep(p: Lanes, pendulum: Values, swing: Lanes, seconds: Float, jolt_share: Float) -> None:
+    turn = _turn_of(p.angle)
+    path = pendulum.sideways * turn[0] - pendulum.radial * turn[1]
+    turning = hold(path.dot(pendulum.pull) / pendulum.inertia)
+    rate = p.rate + turning * seconds + path.dot(pendulum.jolt) * jolt_share / pendulum.inertia
+    rate = hold(rate / (1 + p.damping * seconds))
+    free = hold(p.angle + rate * seconds)
+    reached = hold(clamp(free, 0.0, p.stop))
+
+    def at_a_stop(then: Any, otherwise: Any) -> Any:
+        return hold(if_less(0.0, size_of(free - reached), then, otherwise))
+
+    # Only a part that was off its stop can slam into it.
+    room, speed = if_less(rate, 0.0, p.angle, p.stop - p.angle), hold(size_of(rate))
+    slam = at_a_stop(if_less(0.0, room, if_less(speed, LEAST_SLAM + size_of(turning) * seconds, 0.0, speed), 0.0), 0.0)
+    swing.set(
+        outward=pendulum.radial * turn[0] + pendulum.sideways * turn[1],
+        turning=at_a_stop(0.0, turning),
+        slam=greater(swing.slam, slam),
+        travel=swing.travel + size_of(reached - p.angle),
+    )
+    p.set(angle=reached, rate=at_a_stop(if_less(rate, 0.0, slam, 0 - slam) * p.restitution, rate))
+
+
+def _loads(p: Lanes, pendulum: Values, swing: Lanes) -> Any:
+    """The force and the torque on its pin, per kg. The hinge turns freely about its axis, but for what a stop takes."""
+    load = pendulum.pull + pendulum.jolt * (1 / LOAD_SECONDS)
+    moment = (pendulum.along + swing.outward).cross(load)
+    stopping = pendulum.inertia * swing.slam * (1 + p.restitution) / LOAD_SECONDS
+    about_axis = if_less(0.0, size_of(p.rate), stopping - p.axis.dot(moment), 0.0)
+    return (load + swing.outward * (p.rate * p.rate)).length(), (moment + p.axis * about_axis).length()
+
+
 @func
-def _swing(c: Constants, s: State, row: Int, part: Row) -> None:
+def _gather(c: Constants, s: State, p: Lanes, lane: Int, row: Int) -> None:
     n = ti.raw_div(row, c.part_slots)
-    number, body = row - n * c.part_slots, s.bodies[n]
-    hinge, scale = c.hinges[body.definition * c.part_slots + number], s.vehicles[n].scale / 100
+    number, body, part = row - n * c.part_slots, s.bodies[n], s.parts[row]
+    hinge = c.hinges[body.definition * c.part_slots + number]
     mount = c.mounts[(c.definitions[body.definition].kind * c.part_slots + number) * c.mount_slots + part.mount]
-    pin, axis, closed_arm = mount.pin * scale, mount.axis, mount.arm * scale
-    along = axis * dot(axis, closed_arm)
-    radial, sideways = closed_arm - along, cross(axis, closed_arm)
-    inertia = ti.max(mount.gyration * dot(scale, scale) / 3 + dot(radial, radial), 1e-6)  # per kg
-    stop = ti.select(mount.open_angle == 0, hinge.open_angle * (math.pi / 180), mount.open_angle)
+    p.fill(
+        lane, scale=s.vehicles[n].scale, pin=mount.pin, axis=mount.axis, arm=mount.arm, gyration=mount.gyration,
+        stop=ti.select(mount.open_angle == 0, hinge.open_angle * (math.pi / 180), mount.open_angle),
+        damping=hinge.swing_damping, restitution=hinge.stop_restitution, angle=part.angle, rate=part.rate,
+        moves=float((body.mode == Mode.AWAKE.value) | (body.mode == Mode.POSED.value)), heading=body.heading,
+        spin=body.spin, acceleration=body.acceleration, delta_v=body.last_delta_v,
+    )  # fmt: skip
 
-    # In the body's axes, per kg: a steady pull, and the jolt of this step's contacts.
-    pull, jolt = vector(0.0, 0.0, -GRAVITY), vector(0.0, 0.0, 0.0)
-    angle, rate, turn = part.angle, part.rate, heading_of(part.angle)
-    is_driven = body.mode == Mode.AWAKE.value
-    if is_driven or body.mode == Mode.POSED.value:
-        heading, lever = body.heading, level(pin + along + radial * turn[0] + sideways * turn[1])
-        steady = unturned(level(body.acceleration), heading) + left_of(lever) * body.acceleration[2]
-        steady -= lever * (body.spin * body.spin)
-        sudden = unturned(level(body.last_delta_v), heading) + left_of(lever) * body.last_delta_v[2]
-        pull, jolt = stacked(-steady, -GRAVITY), stacked(-sudden, 0.0)
 
-    substeps = int(ti.ceil(c.step_seconds / _LONGEST_SUBSTEP))
-    seconds, arm, turning, swung, slam, stopped = c.step_seconds / substeps, closed_arm, 0.0, 0.0, 0.0, 0.0
-    for substep in range(substeps):
-        if substep > 0:
-            turn = heading_of(angle)
-        arm, path = along + radial * turn[0] + sideways * turn[1], sideways * turn[0] - radial * turn[1]
-        turning = dot(path, pull) / inertia
-        rate += turning * seconds + ti.select(substep == 0, dot(path, jolt) / inertia, 0.0)
-        rate /= 1 + hinge.swing_damping * seconds
-        reached = angle + rate * seconds
-        if reached < 0 or reached > stop:
-            was_off_its_stop = ti.select(rate < 0, angle > 0, angle < stop)
-            is_slam = ti.abs(rate) >= LEAST_SLAM + ti.abs(turning) * seconds and was_off_its_stop
-            rebound = ti.select(is_slam, -rate * hinge.stop_restitution, 0.0)
-            slam = ti.max(slam, ti.select(is_slam, ti.abs(rate), 0.0))
-            stopped = ti.max(stopped, ti.select(is_slam, ti.abs(rate - rebound), 0.0))
-            reached, rate, turning = ti.select(reached < 0, 0.0, stop), rebound, 0.0
-        swung += ti.abs(reached - angle)
-        angle = reached
-    travel, signal, value = part.travel + swung, -1, 0.0
-
+@func
+def _finish(c: Constants, s: State, row: Int, swung: Values) -> None:
+    n = ti.raw_div(row, c.part_slots)
+    number, part, rate = row - n * c.part_slots, s.parts[row], swung.rate
+    hinge, travel = c.hinges[s.bodies[n].definition * c.part_slots + number], part.travel + swung.travel
+    force, torque, degrees = hinge.part_mass * swung.force, hinge.part_mass * swung.torque, travel * (180 / math.pi)
+    signal, value = -1, 0.0
     if part.settling == 0:
-        load = pull + jolt / LOAD_SECONDS
-        force, moment = hinge.part_mass * length(load + (arm - along) * (rate * rate)), cross(arm, load)
-        # The hinge turns freely about its axis, but for what a stop takes.
-        free = axis * dot(axis, moment)
-        held = ti.select(rate == 0, free, axis * (inertia * stopped / LOAD_SECONDS))
-        torque = hinge.part_mass * length(moment - free + held)
         if 0 < hinge.break_force < force:
             signal, value = Signal.TORN_BY_FORCE.value, force
         elif 0 < hinge.break_torque < torque:
             signal, value = Signal.TORN_BY_TORQUE.value, torque
-        elif 0 < hinge.shake_off_travel < travel * (180 / math.pi):
-            signal, value = Signal.SHAKEN_OFF.value, travel * (180 / math.pi)
-        elif not is_driven and ti.abs(rate) < _STILL and ti.abs(turning) < _STILL:
+        elif 0 < hinge.shake_off_travel < degrees:
+            signal, value = Signal.SHAKEN_OFF.value, degrees
+        elif s.bodies[n].mode != Mode.AWAKE.value and ti.max(ti.abs(rate), ti.abs(swung.turning)) < _STILL:
             rate = 0.0
             stop_part(s, part)
-    part.angle, part.rate, part.travel, part.settling = angle, rate, travel, ti.max(part.settling - 1, 0)
-    if slam > 0:
-        report_value(s, n, number, row, Signal.SLAMMED.value, slam * length(radial))
+    part.angle, part.rate, part.travel, part.settling = swung.angle, rate, travel, ti.max(part.settling - 1, 0)
+    if swung.slam > 0:
+        report_value(s, n, number, row, Signal.SLAMMED.value, swung.slam)
     if signal >= 0:
         report_value(s, n, number, row, signal, value)
 
 
-@Kernel
+@simd_kernel
 def swing_parts(c: Constants, s: State) -> None:
-    for place in range(threads(unless_stalled(s, s.swinging.extent.count), 256)):
-        row = s.swinging.items[s.swinging.extent.first + place]
-        if s.parts[row].is_moving != 0:
-            _swing(c, s, row, s.parts[row])
+    for group in range(threads(unless_stalled(s, (s.swinging.extent.count + lane_count() - 1) // lane_count()), 16)):
+        first = s.swinging.extent.first + group * lane_count()
+        count = ti.min(lane_count(), s.swinging.extent.count - group * lane_count())
+        p = Lanes(
+            scale=3, pin=3, axis=3, arm=3, gyration=1, stop=1, damping=1, restitution=1, angle=1, rate=1, moves=1,
+            heading=2, spin=1, acceleration=3, delta_v=3,
+        )  # fmt: skip
+        for lane in range(count):
+            _gather(c, s, p, lane, s.swinging.items[first + lane])
+        pendulum, swing = _pendulum(p), Lanes(outward=3, turning=1, slam=1, travel=1)
+        swing.set(slam=0.0, travel=0.0)
+        substeps = int(ti.ceil(c.step_seconds / _LONGEST_SUBSTEP))
+        for substep in range(substeps):
+            _substep(p, pendulum, swing, c.step_seconds / substeps, float(substep == 0))
+        force, torque = _loads(p, pendulum, swing)
+        slam = swing.slam * pendulum.radial.length()  # [m/s] of its middle
+        for lane in range(count):
+            row = s.swinging.items[first + lane]
+            if s.parts[row].is_moving != 0:
+                swung = in_lanes(
+                    lane, angle=p.angle, rate=p.rate, travel=swing.travel, turning=swing.turning, slam=slam,
+                    force=force, torque=torque,
+                )  # fmt: skip
+                _finish(c, s, row, swung)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -67,6 +67,8 @@ def _download(buffer: Buffer, count: int) -> Array:
 
 class Table(Argument):
     """Rows of a record, or of one plain field. They start as zeros."""
+
+    vectors: Any  # in a SIMD kernel, the table as whole vectors
 
     def __init__(self, element: type[Record] | Field, rows: int = 0) -> None:
         self.element = element
@@ -221,6 +223,11 @@ class Single(Table):
     def __init__(self, record: type[Record]) -> None:
         super().__init__(record, 1)
 
+    if TYPE_CHECKING:  # a kernel is handed a view, which has the record's fields
+
+        def __getattr__(self, name: str) -> Any: ...
+        def __setattr__(self, name: str, value: Any) -> None: ...
+
 
 class _Extent(Record):
     first = ints()
@@ -230,10 +237,11 @@ class _Extent(Record):
 
 
 class Worklist:
-    """Numbers that a step visits, in no fixed order. It has two halves, so that a kernel can sift one into the other."""
+    """Numbers that a step visits, in no fixed order. A kernel sifts one of its two halves into the other."""
 
     def __init__(self, room: int) -> None:
-        self.room, self.items, self.extent = int(room), Table(ints(), 2 * room), Single(_Extent)
+        self.room, self.items = int(room), Table(ints(), 2 * room)
+        self.extent: Any = Single(_Extent)  # its field `first` hides the method in a kernel
 
     def load(self, items: Array) -> None:
         self.items.load(items)

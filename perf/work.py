@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from crushform_gpu._engine.setup.setup import Setup
-from crushform_gpu._engine.setup.shapes import surface_of
 
 import crushform_gpu as cf
 from crushform_gpu._arrays import Array, Columns
+from crushform_gpu._engine.setup.setup import Setup
+from crushform_gpu._engine.setup.shapes import surface_of
 from crushform_gpu._hashing import mix
 from crushform_gpu._inputs.checks import node_limits
 from crushform_gpu.kernels.hashing import NOISE

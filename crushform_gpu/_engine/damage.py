@@ -1,6 +1,7 @@
 """From the device's answers to the state machines: who hears of which reports, and in what order."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -41,7 +42,7 @@ def _by_hearer(reports: Array) -> list[Array]:
     keys += reports["source"].astype(np.int64) << _SOURCE_SHIFT
     order = keys.argsort()
     reports, edges = reports.take(order), keys.searchsorted(_HEARER_KEYS, sorter=order).tolist()
-    return [reports[first:end] for first, end in zip(edges, edges[1:], strict=False)]
+    return [reports[first:end] for first, end in pairwise(edges)]
 
 
 class Damage:
@@ -105,7 +106,7 @@ class Damage:
             self.auto_repairs.set(vehicles[steps > 0], self._state.step + steps[steps > 0])
 
     def apply(self, given: Columns) -> Array:
-        """Apply hits, each vehicle's in the order given. Returns their verdicts: APPLIED, or the Outcome that says why not.
+        """Apply hits, each vehicle's in the order given. Returns for each APPLIED, or the Outcome that says why not.
 
         The columns are `body` and any of the fields of a HitRow that describe a hit.
         """

@@ -63,7 +63,7 @@ class Simulation:
         self.begin()
 
     def begin(self, is_restored: bool = False) -> None:
-        """List the vehicles that move, and find their first pairs, so that the first step is no slower than the rest."""
+        """List the vehicles that move and their first pairs, so that the first step is no slower than the rest."""
         self.broad_phase.list_vehicles()
         self.exchange.run(self.broad_phase.if_stale() if self.exchange.counts.awake else [])
         self._is_stirred = is_restored

@@ -28,6 +28,13 @@ from crushform_gpu._tables.columns import HISTORY_TABLES, TABLES, empty
 from crushform_gpu._tables.reader import Reader, as_array
 from crushform_gpu._tables.words import Event
 
+try:
+    from pandas.api.internals import create_dataframe_from_blocks
+except ImportError:  # it came with pandas 3
+    create_dataframe_from_blocks = None
+
+_EVENT_COLUMNS = pd.Index(list(TABLES["events"]))
+_PLACES = list(np.arange(len(_EVENT_COLUMNS))[:, None])
 Numbers = ArrayLike | None
 _WHOLE_FACE_CM = 1e4  # a press with no size covers any vehicle
 
@@ -53,7 +60,9 @@ class World(Reader):
         self._handlers: list[tuple[int, Callable[[pd.DataFrame], Any]]] = []
         words = simulation.setup.words
         self._categories = {
-            name: pd.CategoricalDtype(list(words[c.words])) for name, c in TABLES["events"].items() if c.words
+            name: (pd.CategoricalDtype(list(words[c.words])), np.int8 if len(words[c.words]) < 127 else np.int16)
+            for name, c in TABLES["events"].items()
+            if c.words
         }
         self._no_events = self._event_frame(empty("events"))
 
@@ -111,16 +120,22 @@ class World(Reader):
         columns: dict[str, Any] = {}
         for name, values in events.items():
             if name in self._categories:
-                columns[name] = pd.Categorical.from_codes(
-                    values.astype(np.int16), dtype=self._categories[name], validate=False
-                )
+                dtype, code_type = self._categories[name]
+                columns[name] = pd.Categorical.from_codes(values.astype(code_type), dtype=dtype, validate=False)
+            elif TABLES["events"][name].may_lack:
+                columns[name] = pd.arrays.IntegerArray(values.copy(), values < 0)
             else:
-                columns[name] = (
-                    pd.arrays.IntegerArray(values.copy(), values < 0)
-                    if TABLES["events"][name].may_lack
-                    else values.copy()
-                )
-        return pd.DataFrame(columns, copy=False)
+                columns[name] = values.copy()
+        if create_dataframe_from_blocks is None:
+            return pd.DataFrame(columns, copy=False)
+        # The constructor's checks take as long as a small world's step.
+        blocks = [
+            (own[None] if isinstance(own, np.ndarray) else own, place)
+            for own, place in zip(columns.values(), _PLACES, strict=True)
+        ]
+        return create_dataframe_from_blocks(
+            blocks, pd.RangeIndex.from_range(range(len(events["time"]))), _EVENT_COLUMNS.view()
+        )
 
     def apply_hits(
         self,

@@ -4,11 +4,11 @@ It leaves out the choice of mount, the first swing and a lost part's shape, all 
 """
 
 import numpy as np
+
+from crushform_gpu._arrays import Array, Columns, concatenate, take
 from crushform_gpu._engine.setup.boxes import measured_box
 from crushform_gpu._engine.setup.setup import Setup
 from crushform_gpu._engine.setup.shapes import surface_of
-
-from crushform_gpu._arrays import Array, Columns, concatenate, take
 from crushform_gpu._tables.words import Event, Level
 from perf.peers.numpy_dent import NumpyFleet
 from perf.work import rules_of

@@ -11,7 +11,7 @@ from crushform_gpu._engine.setup.setup import Setup
 from crushform_gpu._errors import InputError
 from crushform_gpu.kernels import readings, runtime
 from crushform_gpu.kernels.dent_by_tiles import SPARE, TASKS
-from crushform_gpu.kernels.lattice import CHANNELS, TILE, Bank
+from crushform_gpu.kernels.lattice import CHANNELS, TILE, Bank, directory_words
 from crushform_gpu.kernels.readings import STATIONS, BlockReading, NodeBlock, SideAsked
 from crushform_gpu.kernels.records import floats, ints
 from crushform_gpu.kernels.state import State
@@ -19,6 +19,7 @@ from crushform_gpu.kernels.tables import Table
 from crushform_gpu.kernels.views import LANES
 
 BANK_WORDS = 1 << 30  # at most
+_FREE_WORDS = 1 << 28  # of directories, which a CPU is given at once
 _CHECK_MEMORY_FROM = 1 << 24  # [bytes] in one request
 
 
@@ -42,9 +43,10 @@ class Lattices:
             self._most_tiles.append(int(worst[end] - worst[start]) + spare)
         state.tiles_used = Table(ints(), len(self.banks))
         exchange.tiles_used = np.zeros(len(self.banks), np.int32)
-        self._directory_words = c.most_tiles + c.slots.mounts
+        self._directory_words = directory_words(c, c.most_tiles)
         exchange.set_counts(directory_words=self._directory_words)  # the first is every undented vehicle's
-        state.directories.reserve(self._directory_words)
+        most = (c.vehicle_count + 1) * self._directory_words + state.parts.rows * c.most_tiles
+        state.directories.reserve(min(most, _FREE_WORDS) if runtime.on_cpu() else self._directory_words)
         self.most_lost_parts = 0
 
     def reserve(self, vehicles: int) -> None:
@@ -60,7 +62,8 @@ class Lattices:
                 wanted = min(most, wanted + used // 2)
                 bank.tiles.resize((wanted + 1) * TILE, bank.tiles.rows)
                 bank.free.resize(wanted, bank.free.rows)
-                bank.spare.resize(TASKS * SPARE, 0)
+                bank.spare.resize(TASKS * SPARE * runtime.on_cpu(), 0)
+                bank.lists.resize(TASKS * (c.most_tiles + LANES) * runtime.on_cpu(), 0)
 
     def require_memory(self, undented: Array) -> None:
         """Refuse to dent so many more vehicles that the host would be killed for it."""
@@ -103,13 +106,17 @@ class Lattices:
                     )
         return values
 
-    def write(self, vehicles: Array, directories: Array, lattices: Array) -> None:
+    def write(self, vehicles: Array, directories: Array, lattices: Array, of_parts: bool) -> None:
         """The reverse of `read`, with all four channels, into directories that are empty."""
         count, nx, ny, nz, _ = lattices.shape
         tiles = lattices.reshape(count, nx, ny // 4, 4, nz // 4, 4, CHANNELS).transpose(0, 1, 2, 4, 6, 3, 5)
         tiles = tiles.reshape(count, -1, TILE).astype(np.float32, copy=False)
         row, tile = np.nonzero(tiles.view(np.int32).any(axis=2))
         self.reserve(count)
+        if not of_parts:
+            depths = np.linalg.norm(tiles[row, tile].reshape(-1, CHANNELS, LANES)[:, :3], axis=1).max(axis=1, initial=0)
+            first = directories[row] + tiles.shape[1] + self._setup.constants.slots.mounts
+            self._state.directories.write(first + tile, depths.view(np.int32))
         for bank in self.banks:
             if len(own := np.flatnonzero((vehicles[row] >= bank.first_vehicle) & (vehicles[row] < bank.end_vehicle))):
                 places = Table(ints()).lend((directories[row[own]] + tile[own]).astype(np.int32))
@@ -117,9 +124,10 @@ class Lattices:
                 readings.write_tiles(self._state, bank, places, len(own), values)
                 self._exchange.tiles_used[bank.number] += len(own)
 
-    def new_directories(self, vehicles: Array, with_boxes: bool) -> Array:
+    def new_directories(self, vehicles: Array, of_parts: bool) -> Array:
         """Where an empty one begins for each of these vehicles, or for a part of each."""
-        sizes = self.tile_counts(vehicles) + self._setup.constants.slots.mounts * with_boxes
+        sizes = self.tile_counts(vehicles)
+        sizes = sizes if of_parts else directory_words(self._setup.constants, sizes)
         first = self._exchange.counts.directory_words
         self._exchange.set_counts(directory_words=first + int(sizes.sum()))
         self.reserve(0)

@@ -22,6 +22,7 @@ from crushform_gpu.kernels.tables import Table
 from crushform_gpu.kernels.views import LANES
 
 _NEVER = 1e30
+_FEW = 1024
 _RESTORED_WORDS = 1 << 22  # of lattices at a time
 
 
@@ -32,6 +33,7 @@ class Parts:
         self._setup, self._c, self._state = setup, setup.constants, state
         self._exchange, self._lattices, self._commands = exchange, lattices, Table(Report)
         self._most_loose = 0  # bounds how many have ever swung
+        self._sifted = 0  # the length of their list when it was last sifted
 
     def _expect_swings(self, count: int) -> None:
         self._most_loose = min(self._most_loose + count, self._state.parts.rows)
@@ -69,15 +71,17 @@ class Parts:
         counts = self._exchange.counts
         if counts.held:
             release_parts(self._c, self._state)
-        if counts.swinging > counts.moving_parts * 5 // 4 + 64:
-            sift_swinging(self._state)
+        # Once a quarter of the list has stopped, or has come since it was last put in order.
+        if 4 * (2 * counts.swinging - counts.moving_parts - self._sifted) > counts.swinging + _FEW:
+            sift_swinging(self._c, self._state, counts.moving_parts > self._c.vehicle_count // 16)
+            self._sifted = counts.moving_parts
 
     def lost(self, rows: Array) -> Array:
         """The LostPart rows of these detached parts."""
         return self._state.lost_parts.read(self._state.parts.read(rows)["lost"])
 
     def whereabouts(self, rows: Array) -> Columns:
-        """Of these detached parts: phase, position_m (n, 3), rotation, centre_cm in the body, and the step of the loss."""
+        """Of detached parts: phase, position_m (n, 3), rotation, centre_cm in the body, and the step of the loss."""
         c, state = self._c, self._state
         if (is_held := state.parts.read(rows)["state"] == PartState.HELD).any():
             locate_held_parts(c, state)
@@ -141,7 +145,7 @@ class Parts:
         self._exchange.set_counts(swinging=len(moving), moving_parts=len(moving), held=len(held), lost_parts=len(lost))
         if len(lost):
             self._reserve_lost(len(lost))
-            lost["directory"] = self._lattices.new_directories(lost["part"] // self._c.part_slots, with_boxes=False)
+            lost["directory"] = self._lattices.new_directories(lost["part"] // self._c.part_slots, of_parts=True)
             state.lost_parts.write(np.arange(len(lost)) + 1, lost)
             self._restore_shapes(lost, stored["lost_parts/shape"])
 
@@ -159,4 +163,4 @@ class Parts:
                 lattices = np.zeros((len(rows), *resolution, CHANNELS), np.float32)
                 block = lattices[:, *cells]
                 block[...] = values[rows, : shape["node_count"].prod() * CHANNELS].reshape(block.shape)
-                self._lattices.write(vehicle[rows], lost["directory"][rows], lattices)
+                self._lattices.write(vehicle[rows], lost["directory"][rows], lattices, of_parts=True)

@@ -96,7 +96,8 @@ def pane_rows(simulation: Simulation, given: Arguments) -> Columns:
 def _require_role(simulation: Simulation, bodies: Array, role: int, advice: str) -> None:
     if len(wrong := bodies[simulation.bodies.role[bodies] != role]):
         raise InputError(
-            f"vehicle {simulation.setup.population.vehicle[wrong[0]]} of scene {simulation.setup.population.scene[wrong[0]]} {advice}"
+            f"vehicle {simulation.setup.population.vehicle[wrong[0]]} "
+            f"of scene {simulation.setup.population.scene[wrong[0]]} {advice}"
         )
 
 

@@ -42,8 +42,8 @@ _TREE_STATES = {
 
 class Snapshot:
     def __init__(
-        self, setup: Setup, state: State, lattices: Lattices, parts: Parts, shards: Shards, damage: Damage, glass: Glass,
-        hinges: Hinges, trees: Trees,
+        self, setup: Setup, state: State, lattices: Lattices, parts: Parts, shards: Shards, damage: Damage,
+        glass: Glass, hinges: Hinges, trees: Trees,
     ) -> None:  # fmt: skip
         self._setup, self._population, self._c, self._state = setup, setup.population, setup.constants, state
         self._lattices, self._parts, self._shards, self._damage = lattices, parts, shards, damage

@@ -10,7 +10,7 @@ from crushform_gpu._engine.setup.shapes import surface_of
 from crushform_gpu._engine.setup.variants import Variants
 from crushform_gpu._inputs.kinds import Kind
 from crushform_gpu._models.model import SIDES
-from crushform_gpu.kernels.constants import Box, BoxSlots, Threshold
+from crushform_gpu.kernels.constants import Box, BoxSlots, BoxTile, Threshold
 from crushform_gpu.kernels.lattice import lane_of, tile_of
 from crushform_gpu.kernels.views import LANES
 
@@ -31,7 +31,7 @@ class Boxes:
         )
         self.tile_boxes = [np.zeros(math.prod(kind.layout.resolution) // LANES, np.uint32) for kind in kinds]
         self.nodes: list[Array] = [np.zeros(1, int)]
-        self.tiles: list[Array] = [np.zeros(1, int)]
+        self.tiles = [BoxTile.rows(1)]
         self.ranks: list[Array] = [np.zeros((1, LANES))]
         for number, kind in enumerate(kinds):
             self._add_panes(number, kind)
@@ -55,7 +55,7 @@ class Boxes:
             thresholds[reading] = self._variants.of([value])[:, 0]
             self.tile_boxes[kind][tiles] |= 1 << slot % 32
         self.nodes.append(tile * LANES + lane)
-        self.tiles.append(tiles)
+        self.tiles.append(BoxTile.rows(len(tiles), tile=tiles, nodes=np.bincount(tile_of_node)))
         self.ranks.append(ranks)
 
     def _add_panes(self, number: int, kind: Kind) -> None:

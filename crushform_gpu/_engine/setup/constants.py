@@ -16,7 +16,7 @@ from crushform_gpu._inputs.plan import Plan
 from crushform_gpu._inputs.population import Population
 from crushform_gpu.kernels import constants as k
 from crushform_gpu.kernels.crashes import LONGEST_CRASH_SECONDS, PARTING_SECONDS
-from crushform_gpu.kernels.records import floats, ints
+from crushform_gpu.kernels.records import floats, ints, joined
 from crushform_gpu.kernels.tables import Table
 from crushform_gpu.kernels.views import LANES
 
@@ -60,7 +60,7 @@ def build_constants(population: Population, variants: Variants) -> k.Constants:
         boxes=Table.of(k.Box, boxes.rows),
         thresholds=Table.of(k.Threshold, boxes.thresholds),
         box_nodes=Table.of(ints(), np.concatenate(boxes.nodes)),
-        box_tiles=Table.of(ints(), np.concatenate(boxes.tiles)),
+        box_tiles=Table.of(k.BoxTile, joined(boxes.tiles)),
         box_ranks=Table.of(floats(), np.concatenate(boxes.ranks)),
         skin=Table.of(floats(3), np.stack([surface.skin for surface in surfaces])),
         profiles=Table.of(floats(3), np.stack([surface.profiles for surface in surfaces])),
@@ -91,6 +91,7 @@ def _definitions(variants: Variants, judged_boxes: int) -> Array:
         own["box_low"], own["box_high"] = kind.model.bounds_cm
         own["mass_kg"], own["bumper_height"] = kind.model.mass_kg, kind.model.bumper_height_cm
         own["pane_count"], own["greatest_stiffness"] = len(kind.panes), node_limits(kind)[0].max()
+        own["least_cap"] = shapes.rest_tiles(kind)[:, -1].min()
         own["box_count"] = judged_boxes * (values["vehicle.glass"] or values["profile.hinged_parts"])
         own["dents"], own["judges_glass"] = is_on and values["profile.dents"], is_on and values["vehicle.glass"]
         own["dirt_per_km"] *= is_on

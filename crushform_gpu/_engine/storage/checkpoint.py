@@ -12,8 +12,6 @@ from crushform_gpu.kernels.messages import HitRow, Outcome, Progress
 from crushform_gpu.kernels.refit import refit
 from crushform_gpu.kernels.state import Body, Vehicle
 
-_UNKNOWN_DEPTH = 1e30  # [cm]
-
 
 class _System(Protocol):
     def saved(self) -> Saved: ...
@@ -57,13 +55,13 @@ def restore(simulation: Simulation, stored: Stored, lattices: Iterable[tuple[Arr
 
     state.bodies.load(stored.rows("bodies", Body, c.body_count))
     vehicles, dented = stored.rows("vehicles", Vehicle, c.vehicle_count), np.flatnonzero(damage.totals["is_dented"])
-    vehicles["is_dented"][dented], vehicles["deepest"][dented] = 1, _UNKNOWN_DEPTH
-    vehicles["directory"][dented] = simulation.lattices.new_directories(dented, with_boxes=True)
+    vehicles["is_dented"][dented] = 1
+    vehicles["directory"][dented] = simulation.lattices.new_directories(dented, of_parts=False)
     state.vehicles.load(vehicles)
     places = simulation.lattices.crossed_places(dented)
     state.directories.write(places, stored.like("boxes/crossed", np.zeros(len(places), np.int8)))
     for block, values in lattices:
-        simulation.lattices.write(block, vehicles["directory"][block], values)
+        simulation.lattices.write(block, vehicles["directory"][block], values, of_parts=False)
     for system in _plain_systems(simulation):
         system.restore(stored)
     simulation.begin(is_restored=True)

@@ -51,12 +51,12 @@ class Machine:
     def run(self, states: Array, reports: Array) -> Outcomes:
         """Step the units' `states` through reports that are in order of their rows.
 
-        A unit that comes twice only rises through its states, so a running maximum gives the one that each report finds.
+        A unit that comes twice only rises through its states, so a running maximum is what each report finds.
         """
         rows, entries = reports["row"].astype(np.int64), reports["signal"] * _STATES
         before, base = states.take(rows), rows * _STATES
         reached = np.maximum.accumulate(base + self._after.take(entries + before))
-        np.maximum(before[1:], (reached[:-1] - base[1:]).clip(0), out=before[1:], casting="unsafe")
+        before[1:] = np.maximum(before[1:], reached[:-1] - base[1:])
         entries += before
         states[rows] = after = self._after.take(entries)
         return Outcomes(
