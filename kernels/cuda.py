@@ -10,7 +10,7 @@ from crushform_gpu._errors import CrushformError
 
 _DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 _TAICHIS_DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so"
-_OUT_OF_MEMORY = 2
+_OUT_OF_MEMORY, _MEMORY_POOLS_SUPPORTED = 2, 115
 
 
 @cache
@@ -73,17 +73,29 @@ def free_bytes() -> int:
     return free.value
 
 
+@cache
+def _has_pools() -> bool:
+    """Then memory is taken and given back in the order of the launches, with no wait for them."""
+    found = ctypes.c_int()
+    _check(_driver().cuDeviceGetAttribute(byref(found), _MEMORY_POOLS_SUPPORTED, 0))
+    return bool(found.value)
+
+
 def allocate(words: int) -> int:
     """The address of that many zeroed 32-bit words. Raises MemoryError if the device is full."""
-    address = c_void_p()
-    _check(enter().cuMemAlloc_v2(byref(address), c_size_t(4 * words)))
+    address, size, driver = c_void_p(), c_size_t(4 * words), enter()
+    taken = byref(address), size
+    _check(driver.cuMemAllocAsync(*taken, None) if _has_pools() else driver.cuMemAlloc_v2(*taken))
     _check(_driver().cuMemsetD32_v2(address, 0, c_size_t(words)))
     return address.value or 0
 
 
 def free(address: int) -> None:
-    """The driver first waits for the launches that may still use it."""
-    enter().cuMemFree_v2(c_void_p(address))
+    """After the launches that may still use it."""
+    if _has_pools():
+        enter().cuMemFreeAsync(c_void_p(address), None)
+    else:
+        enter().cuMemFree_v2(c_void_p(address))
 
 
 def upload(target: int, source: int, words: int) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 from crushform_gpu.kernels.aim import end_of_vehicle, leads_its_vehicle
 from crushform_gpu.kernels.algebra import vector
 from crushform_gpu.kernels.constants import Constants
-from crushform_gpu.kernels.dent_plan import Dent, plan_dent
+from crushform_gpu.kernels.dent_plan import Shape, bound_dent, carried_contact, foremost_skin, pressing, shape_dent
 from crushform_gpu.kernels.dent_rule import capped, displace, locate
 from crushform_gpu.kernels.hashing import key_of, mix, share
 from crushform_gpu.kernels.internals import assign, hold, ti
@@ -21,16 +21,23 @@ from crushform_gpu.kernels.lattice import (
     tile_of,
     word_of,
 )
-from crushform_gpu.kernels.launch import Int, Kernel, Row, Static, func, team_barrier, team_size, teams
+from crushform_gpu.kernels.launch import Float, Int, Kernel, Row, Static, func, team_barrier, team_size, teams
 from crushform_gpu.kernels.messages import Progress
 from crushform_gpu.kernels.records import ints
 from crushform_gpu.kernels.state import State, unless_stalled
 from crushform_gpu.kernels.views import LANES, copy_fields
 
 
-class TeamDent(Dent):
-    """A row for each hit, in which its team shares what its first thread has planned."""
+_LAST = 2**31 - 1
 
+
+class TeamDent(Shape):
+    """A row for each hit, in which its team shares its plan."""
+
+    foremost = ints()  # how far along the foremost skin is, as `_ordered` gives it
+    sample = ints()  # and which sample that is
+    low = ints(3)  # node indices that bound its reach
+    high = ints(3)
     first_tile = ints(3)  # of the block of tiles in its reach
     tile_count = ints(3)
     must_pause = ints()
@@ -105,16 +112,43 @@ def _judge(c: Constants, s: State, bank: Bank, hit: Int, body: Int, dent: Row, m
         slot += team_size()
 
 
+def _ordered(value: Float) -> Int:
+    """An int that orders as the float does."""
+    bits = hold(ti.bit_cast(value, ti.i32))
+    return bits ^ ((bits >> 31) & _LAST)
+
+
+@func
+def _plan(c: Constants, s: State, bank: Bank, hit: Row, dent: Row, member: Int) -> None:
+    """In stages that pass through memory: in one piece it would take 150 registers."""
+    if member == 0:
+        dent.centre, dent.gain = carried_contact(c, s, bank, hit), 0.0
+        dent.foremost, dent.sample, dent.must_pause = _LAST, _LAST, 0
+    team_barrier(dent.fence)
+    if hit.patch[0] > 0:
+        foremost, sample = foremost_skin(c, s, bank, hit, dent.centre, member, team_size())
+        ti.atomic_min(dent.foremost, _ordered(foremost))
+        team_barrier(dent.fence)
+        ti.atomic_min(dent.sample, ti.select(dent.foremost == _ordered(foremost), sample, _LAST))
+        team_barrier(dent.fence)
+        if dent.sample == sample and (sample >= 0 or member == 0):
+            dent.centre, dent.gain = pressing(c, s, hit, dent.centre, foremost, sample)
+        team_barrier(dent.fence)
+    if member == 0:
+        copy_fields(Shape, shape_dent(c, s, hit, dent.centre, dent.gain), dent)
+    team_barrier(dent.fence)
+    if member == 0:
+        reach, shift = bound_dent(c, s.vehicles[hit.body], dent), vector(0, 2, 2)
+        dent.low, dent.high, dent.first_tile = reach.low, reach.high, reach.low >> shift
+        dent.tile_count = ti.max((reach.high >> shift) - (reach.low >> shift) + 1, 0)
+    team_barrier(dent.fence)
+
+
 @func
 def _apply(c: Constants, s: State, bank: Bank, n: Int, hit: Row, dent: Row, member: Int) -> None:
+    _plan(c, s, bank, hit, dent, member)
     vehicle = s.vehicles[hit.body]
     definition = c.definitions[vehicle.definition]
-    if member == 0:
-        copy_fields(Dent, plan_dent(c, s, bank, hit), dent)
-        shift = vector(0, 2, 2)
-        dent.first_tile, dent.tile_count = dent.low >> shift, ti.max((dent.high >> shift) - (dent.low >> shift) + 1, 0)
-        dent.must_pause = 0
-    team_barrier(dent.fence)
     _own_tiles(s, bank, vehicle, definition, dent, member)
     team_barrier(dent.fence)
     if dent.gain > 0:

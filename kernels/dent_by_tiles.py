@@ -6,7 +6,7 @@ from typing import Any
 from crushform_gpu.kernels.aim import end_of_vehicle, leads_its_vehicle
 from crushform_gpu.kernels.algebra import greater, if_less, lesser, vector
 from crushform_gpu.kernels.constants import Constants
-from crushform_gpu.kernels.dent_plan import plan_dent
+from crushform_gpu.kernels.dent_plan import bound_dent, carried_contact, foremost_skin, pressing, shape_dent
 from crushform_gpu.kernels.dent_rule import capped, displace, locate, nearness_at_rest, squared_size
 from crushform_gpu.kernels.hashing import key_of, mix, share, u32
 from crushform_gpu.kernels.internals import assign, at, hold, ti
@@ -67,18 +67,19 @@ def _fresh_tile(s: State, bank: Bank, task: Int) -> Int:
 
 
 @func
-def _list_tiles(c: Constants, s: State, bank: Bank, task: Int, vehicle: Row, dent: Values) -> Any:
+def _list_tiles(c: Constants, s: State, bank: Bank, task: Int, vehicle: Row, reach: Values) -> Any:
     """List the tiles that their own depth could have carried into the dent's box, and return the list's ends."""
     definition, first = c.definitions[vehicle.definition], task * (c.most_tiles + LANES)
-    size, cell, depths, end = definition.resolution, definition.cell * dent.scale, first_depth(c, vehicle), first
-    below, above = dent.below - definition.lattice_low * dent.scale, dent.above - definition.lattice_low * dent.scale
-    for j in range(dent.low[1] >> 2, (dent.high[1] >> 2) + 1):
-        for k in range(dent.low[2] >> 2, (dent.high[2] >> 2) + 1):
+    size, cell, depths, end = definition.resolution, definition.cell * vehicle.scale, first_depth(c, vehicle), first
+    corner = definition.lattice_low * vehicle.scale
+    below, above = reach.below - corner, reach.above - corner
+    for j in range(reach.low[1] >> 2, (reach.high[1] >> 2) + 1):
+        for k in range(reach.low[2] >> 2, (reach.high[2] >> 2) + 1):
             y, z = 4 * j * cell[1], 4 * k * cell[2]
             aside = greater(
                 greater(below[1] - y - 3 * cell[1], y - above[1]), greater(below[2] - z - 3 * cell[2], z - above[2])
             )
-            for i in range(dent.low[0], dent.high[0] + 1):
+            for i in range(reach.low[0], reach.high[0] + 1):
                 tile, gap = (
                     tile_of(i, j << 2, k << 2, size[1], size[2]),
                     greater(below[0] - i * cell[0], i * cell[0] - above[0]),
@@ -169,8 +170,12 @@ def _judge_box(c: Constants, s: State, bank: Bank, hit: Int, body: Int, slot: In
 
 @func
 def _apply(c: Constants, s: State, bank: Bank, task: Int, n: Int, hit: Row) -> Int:
-    dent, vehicle, boxes, must_pause = plan_dent(c, s, bank, hit), s.vehicles[hit.body], 0, 0
-    first, end = _list_tiles(c, s, bank, task, vehicle, dent)
+    centre, gain = carried_contact(c, s, bank, hit), 0.0
+    if hit.patch[0] > 0:
+        foremost, sample = foremost_skin(c, s, bank, hit, centre, 0, 1)
+        centre, gain = pressing(c, s, hit, centre, foremost, sample)
+    dent, vehicle, boxes, must_pause = shape_dent(c, s, hit, centre, gain), s.vehicles[hit.body], 0, 0
+    first, end = _list_tiles(c, s, bank, task, vehicle, bound_dent(c, vehicle, dent))
     if dent.gain > 0:
         boxes = _move_tiles(c, s, bank, task, vehicle, dent, first, end, True)
     else:

@@ -19,10 +19,11 @@ LEAST_FOLD_DEPTHS = 1.8
 POINT_BULGE, PATCH_BULGE = 1.5, 4.0  # make each shape's bulge peak near a quarter of the depth at the defaults
 _POINT_BULGE_REACH, _PATCH_BULGE_REACH = 0.75, 2.0  # the most that a bulge of 1 moves a node, in depths
 FOOTPRINT_SLACK_CM = 10.0  # skin samples this far outside a patch still count as under it
+_FAR = 1e30
 
 
-class Dent(Record):
-    """One planned dent. Lengths are cm in the scaled body."""
+class Shape(Record):
+    """Of one dent. Lengths are cm in the scaled body."""
 
     centre = floats(3)  # the contact, carried along with the metal; for a patch, level with the foremost skin
     direction = floats(3)
@@ -43,11 +44,7 @@ class Dent(Record):
     noise_key = ints()
     cap = floats()  # on any node's displacement
     scale = floats(3)
-    below = floats(3)  # the box that a node must be in to move
-    above = floats(3)
     deepest = floats()  # in the stiffest zone
-    low = ints(3)  # node indices that bound its reach
-    high = ints(3)
 
 
 @func
@@ -62,36 +59,55 @@ def _facing_side(direction: Vector) -> Int:
     return side
 
 
-@func
-def _foremost_skin(
-    c: Constants, s: State, bank: Bank, hit: Row, centre: Vector, sideways: Vector, upright: Vector
-) -> Any:
-    """How far along the direction the foremost skin under a patch is from `centre`, and the gain that presses it.
+def _moved_directory(vehicle: Row) -> Int:
+    """0 while no node has moved."""
+    return ti.select(total(vehicle.greatest - vehicle.least) == 0, 0, vehicle.directory)
 
-    The skin lies between two layers of nodes. While only the outer one moves, it must move 1 / its weight as far.
-    """
+
+@func
+def carried_contact(c: Constants, s: State, bank: Bank, hit: Row) -> Vector:
+    """The hit's point, carried along with the metal."""
+    vehicle = s.vehicles[hit.body]
+    rest = hit.point / vehicle.scale
+    return hit.point + interpolate(s, bank, _moved_directory(vehicle), c.definitions[vehicle.definition], rest)
+
+
+@func
+def foremost_skin(c: Constants, s: State, bank: Bank, hit: Row, centre: Vector, start: Int, stride: Int) -> Any:
+    """The foremost of every `stride`th skin sample under a patch: how far past `centre`, and which (-1: none)."""
     vehicle, point, direction, half_patch = s.vehicles[hit.body], hit.point, hit.direction, hit.patch / 2
-    definition, scale, side = c.definitions[vehicle.definition], vehicle.scale, _facing_side(direction)
-    first = (definition.kind * 6 + side) * SKIN_SAMPLES
+    definition, scale, sideways = c.definitions[vehicle.definition], vehicle.scale, across(direction)
+    first, upright = (definition.kind * 6 + _facing_side(direction)) * SKIN_SAMPLES, cross(direction, sideways)
     most_outward = total(lesser(vehicle.least * direction, vehicle.greatest * direction))
-    directory = ti.select(total(vehicle.greatest - vehicle.least) == 0, 0, vehicle.directory)
-    foremost, rest = 1e30, point / scale
-    for sample in range(first, first + SKIN_SAMPLES):
+    directory, foremost, found, sample = _moved_directory(vehicle), _FAR, -1, first + start
+    while sample < first + SKIN_SAMPLES:
         unscaled = c.skin[sample]
         offset = unscaled * scale - point
         if dot(offset + point - centre, direction) + most_outward < foremost:
             aside = size_of(vector(dot(offset, sideways), dot(offset, upright))) - half_patch
             if ti.max(aside[0], aside[1]) <= FOOTPRINT_SLACK_CM:
-                along = dot(
-                    unscaled * scale + interpolate(s, bank, directory, definition, unscaled) - centre, direction
-                )
-                if along < foremost:
-                    foremost, rest = along, unscaled
-    cells = in_cells(definition, rest)
+                moved = unscaled * scale + interpolate(s, bank, directory, definition, unscaled)
+                if dot(moved - centre, direction) < foremost:
+                    foremost, found = dot(moved - centre, direction), sample
+        sample += stride
+    return foremost, found
+
+
+@func
+def pressing(c: Constants, s: State, hit: Row, centre: Vector, foremost: Float, sample: Int) -> Any:
+    """A patch's centre, level with that skin sample, and the gain that presses it.
+
+    The skin lies between two layers of nodes. While only the outer one moves, it must move 1 / its weight as far.
+    """
+    vehicle, side = s.vehicles[hit.body], _facing_side(hit.direction)
+    rest, level = hit.point / vehicle.scale, centre
+    if sample >= 0:
+        rest, level = c.skin[sample], centre + hit.direction * foremost
+    cells = in_cells(c.definitions[vehicle.definition], rest)
     layers = ti.select(side < 2, cells[0], ti.select(side < 4, cells[1], cells[2]))
     outwards = ti.select((side & 1) == 0, layers, 0 - layers)
     outer_weight = outwards - ti.ceil(outwards - 1e-4) + 1
-    return ti.select(foremost < 1e30, foremost, 0.0), 1 / clamp(outer_weight, 0.25, 1.0)
+    return level, 1 / clamp(outer_weight, 0.25, 1.0)
 
 
 @func
@@ -111,64 +127,67 @@ def _whole(rounding: Any, cells: Vector, low: int, high: Vector) -> Vector:
 
 
 @func
-def plan_dent(c: Constants, s: State, bank: Bank, hit: Row) -> Values:
-    """The fields of a Dent. It also records the hit's depth, and widens the vehicle's bounds."""
+def shape_dent(c: Constants, s: State, hit: Row, centre: Vector, gain: Float) -> Values:
+    """The fields of a Shape. It also records the hit's depth, and counts the dent."""
     vehicle = s.vehicles[hit.body]
-    definition, scale, point, direction = c.definitions[vehicle.definition], vehicle.scale, hit.point, hit.direction
+    definition, scale, direction = c.definitions[vehicle.definition], vehicle.scale, hit.direction
     size, delta_v, half_patch = definition.resolution, hit.delta_v, hit.patch / 2
-    is_patch = half_patch[0] > 0
 
     asked = definition.stiffness * (delta_v - definition.min_delta_v)
     depth = ti.min(asked, definition.max_dent_per_hit)
     if hit.press_cm > 0:
         asked, depth = hit.press_cm, hit.press_cm
-    cells = in_cells(definition, point / scale)
+    cells = in_cells(definition, hit.point / scale)
     i, j, k = int(cells[0] + 0.5), int(cells[1] + 0.5), int(cells[2] + 0.5)
     depth_here = depth * c.tiles[rest_word(definition, tile_of(i, j, k, size[1], size[2]), lane_of(j, k)) + 3 * LANES]
+    hit.depth, hit.capped = depth_here, asked > depth
+    vehicle.dent_count += 1
 
     cell = definition.cell * scale
     radius = ti.max(
         definition.base_radius + definition.radius_per_delta_v * delta_v,
         definition.min_radius_in_cells * ti.max(cell[0], cell[1], cell[2]),
     )
-    lateral = radius * definition.lateral_scale
+    lateral, sideways = radius * definition.lateral_scale, across(direction)
     fold = ti.max(ti.max(definition.crumple_ratio, LEAST_FOLD_DEPTHS) * depth_here, radius)
-    shelter, sideways = dot(size_of(direction), cell), across(direction)
-    upright = cross(direction, sideways)
-    directory = ti.select(total(vehicle.greatest - vehicle.least) == 0, 0, vehicle.directory)
-    centre = point + interpolate(s, bank, directory, definition, point / scale)
-    deepest, gain = depth * definition.greatest_stiffness, 0.0
     swelling = definition.bulge * (1 - definition.bulge_down_share)
-    swellings = vector(swelling, swelling) * (POINT_BULGE / lateral)
-    if is_patch:
-        foremost, gain = _foremost_skin(c, s, bank, hit, centre, sideways, upright)
-        centre, swellings = centre + direction * foremost, swelling * PATCH_BULGE / (lateral + half_patch)
-
+    swellings = swelling * ti.select(gain > 0, PATCH_BULGE, POINT_BULGE) / (lateral + half_patch * float(gain > 0))
     slide = hit.slide - direction * dot(hit.slide, direction)
     slide = slide / ti.max(length(slide), delta_v, 1e-6)
-    drag = slide * definition.drag_fraction
-
-    # A node is in reach if its rest position, plus any displacement that the body has so far, can be.
-    least, greatest = vehicle.least, vehicle.greatest
-    width = ti.sqrt(greater(1 - direction * direction, 0.0)) * lateral
-    width = width + size_of(sideways) * half_patch[0] + size_of(upright) * half_patch[1]
-    inward, outward = size_of(direction) * ti.max(fold, ti.select(is_patch, deepest, 0.0)), size_of(direction) * radius
-    below = centre - _extent(0 - direction, width, inward, outward, shelter, is_patch)
-    above = centre + _extent(direction, width, inward, outward, shelter, is_patch)
-    low, high = in_cells(definition, (below - greatest) / scale), in_cells(definition, (above - least) / scale)
-    push, pull, cap = direction * (deepest * ti.max(gain, 1.0)), drag * deepest, definition.max_displacement
-    aside = deepest * definition.bulge * ti.select(is_patch, _PATCH_BULGE_REACH, _POINT_BULGE_REACH)
-    dent = Values(
-        centre=centre, direction=direction, sideways=sideways, upright=upright, half_patch=half_patch, depth=depth,
-        gain=gain, per_fold=1 / fold, per_radius=1 / radius, per_lateral=1 / lateral, shelter=shelter, drag=drag,
+    return Values(
+        centre=centre, direction=direction, sideways=sideways, upright=cross(direction, sideways),
+        half_patch=half_patch, depth=depth, gain=gain, per_fold=1 / fold, per_radius=1 / radius,
+        per_lateral=1 / lateral, shelter=dot(size_of(direction), cell), drag=slide * definition.drag_fraction,
         wear=0.6 * depth / (depth + 20) + 0.7 * length(slide), swelling=swellings,
         sagging=4 * definition.bulge * definition.bulge_down_share, noise_amount=definition.noise_amount,
-        noise_key=ti.bit_cast(mix(mix(key_of(vehicle.key), NOISE), vehicle.dent_count + 1), ti.i32), cap=cap,
-        below=below, above=above, deepest=deepest, scale=scale, low=_whole(ti.ceil, low, 0, size),
-        high=_whole(ti.floor, high, -1, size - 1),
+        noise_key=ti.bit_cast(mix(mix(key_of(vehicle.key), NOISE), vehicle.dent_count), ti.i32),
+        cap=definition.max_displacement, scale=scale, deepest=depth * definition.greatest_stiffness,
     )  # fmt: skip
-    vehicle.least = greater(least + lesser(push, 0.0) + lesser(pull, 0.0) - aside, 0 - cap)
-    vehicle.greatest = lesser(greatest + greater(push, 0.0) + greater(pull, 0.0) + aside, cap)
-    vehicle.dent_count += 1
-    hit.depth, hit.capped = depth_here, asked > depth
-    return dent
+
+
+@func
+def bound_dent(c: Constants, vehicle: Row, dent: Row) -> Values:
+    """A node must lie from `below` to `above` to move, which those from `low` to `high` can, displaced as they may be.
+
+    It also widens the bounds on the vehicle's displacements.
+    """
+    definition, direction, deepest, is_patch = (
+        c.definitions[vehicle.definition],
+        dent.direction,
+        dent.deepest,
+        dent.gain > 0,
+    )
+    least, greatest, size = vehicle.least, vehicle.greatest, definition.resolution
+    width = ti.sqrt(greater(1 - direction * direction, 0.0)) * (1 / dent.per_lateral)
+    width = width + size_of(dent.sideways) * dent.half_patch[0] + size_of(dent.upright) * dent.half_patch[1]
+    inward = size_of(direction) * ti.max(1 / dent.per_fold, ti.select(is_patch, deepest, 0.0))
+    outward = size_of(direction) * (1 / dent.per_radius)
+    below = dent.centre - _extent(0 - direction, width, inward, outward, dent.shelter, is_patch)
+    above = dent.centre + _extent(direction, width, inward, outward, dent.shelter, is_patch)
+    low = _whole(ti.ceil, in_cells(definition, (below - greatest) / dent.scale), 0, size)
+    high = _whole(ti.floor, in_cells(definition, (above - least) / dent.scale), -1, size - 1)
+    push, pull = direction * (deepest * ti.max(dent.gain, 1.0)), dent.drag * deepest
+    aside = deepest * definition.bulge * ti.select(is_patch, _PATCH_BULGE_REACH, _POINT_BULGE_REACH)
+    vehicle.least = greater(least + lesser(push, 0.0) + lesser(pull, 0.0) - aside, 0 - dent.cap)
+    vehicle.greatest = lesser(greatest + greater(push, 0.0) + greater(pull, 0.0) + aside, dent.cap)
+    return Values(below=below, above=above, low=low, high=high)

@@ -1,6 +1,6 @@
 """The rule that moves nodes. It is the same for one node and for a tile of them.
 
-`rest` is x, y, z, zone stiffness and zone cap; `moved` is x, y, z and scratch. A dent has the fields of a Dent.
+`rest` is x, y, z, zone stiffness and zone cap; `moved` is x, y, z and scratch. A dent has the fields of a Shape.
 """
 
 from typing import Any

@@ -82,7 +82,7 @@ def test_one_thread_and_two_give_the_same_bits():
     assert run(1).stdout == run(2).stdout != ""
 
 
-@pytest.mark.parametrize("is_large", [False, True])
+@pytest.mark.parametrize("is_large", [pytest.param(False, marks=pytest.mark.cuda), True])
 def test_reset_leaves_other_scenes_bits_alone_and_starts_its_own_afresh(backend, is_large):
     scenario = pileup(is_large).replace(scenes=3)
     with cf.World(scenario, backend) as plain, cf.World(scenario, backend) as disturbed:
@@ -94,6 +94,7 @@ def test_reset_leaves_other_scenes_bits_alone_and_starts_its_own_afresh(backend,
             assert digests(disturbed, 1, states) == digests(fresh, 1, states)
 
 
+@pytest.mark.cuda
 def test_a_world_saved_in_mid_crash_goes_on_the_same(backend, tmp_path):
     with play(cf.World(pileup(True).replace(scenes=2), backend), range(9)) as world:
         world.save(tmp_path / "half.h5")

@@ -235,6 +235,7 @@ def drive_one_step(world, step):
     calls.get(step, lambda: None)()
 
 
+@pytest.mark.cuda
 def test_a_world_saved_and_loaded_at_any_step_goes_on_exactly(tmp_path, backend):
     scenario, path = driven_scenario(tmp_path), tmp_path / "world.h5"
     stops = {0, 5, 20, 50, *np.random.default_rng(3).choice(130, 10).tolist(), 14, 17, 31}

@@ -143,12 +143,14 @@ def test_shard_scale_thins_the_shards_and_the_pane_still_breaks(thrown):
     assert counts(world) == [0, 3, 30, 60] and world.array("panes_broken").all()
 
 
+@pytest.mark.cuda
 def test_a_breaks_own_excess_is_cut_and_counted(thrown):
     world = thrown({"shards.max_live_shards": {"sweep": [0, 25, 60]}})
     assert counts(world) == [60, 25, 60]
     assert (world.counts["shards_thrown"], world.counts["shards_cut"]) == (145, 35)
 
 
+@pytest.mark.cuda
 def test_the_oldest_panes_shards_go_first_and_only_in_their_scene(thrown):
     world = thrown({"shards.max_live_shards": 130}, scenes=2)
     for pane in ("rear_window", "window_front_left"):
@@ -163,6 +165,7 @@ def test_the_oldest_panes_shards_go_first_and_only_in_their_scene(thrown):
     assert world.step(90).query("scene == 0 and unit == 'windshield'").empty
 
 
+@pytest.mark.cuda
 def test_the_default_cap_holds_in_a_crowd(make_world):
     world = make_world(fleet=[cf.Fleet(count=12)], settings=RIGID)
     world.apply_hits(target="windshield", delta_v=15)
@@ -174,6 +177,7 @@ def test_the_default_cap_holds_in_a_crowd(make_world):
     assert set(world.table("shards").vehicle) == set(range(4, 12))
 
 
+@pytest.mark.cuda
 def test_panes_wait_their_turn(make_world):
     world = make_world(settings=RIGID | {"shards.shard_systems_per_frame": {"sweep": [0, 1, 2]}})
     for pane in ("rear_window", "window_front_left", "window_rear_right"):
@@ -208,6 +212,7 @@ def test_a_judge_only_run_decides_the_same_and_makes_no_shards(make_world):
     pd.testing.assert_frame_equal(worlds[1].table("events"), decided)
 
 
+@pytest.mark.cuda
 def test_repair_removes_that_bodys_shards_waiting_ones_too(make_world):
     world = make_world(fleet=[cf.Fleet(count=3)], settings=RIGID)
     world.apply_hits(target="windshield", delta_v=15)

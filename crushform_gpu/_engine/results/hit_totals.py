@@ -16,7 +16,7 @@ class HitTotals:
         self._population, count = setup.population, setup.population.count
         self._noted: list[Array] = []
         self._noted_count = 0
-        self._totals = {
+        self._totals: Columns = {
             "count": np.zeros(count, np.int32),  # since the last repair, as are the next three
             "max_delta_v": np.zeros(count, np.float32),
             "hardest": np.zeros(count, np.int8),  # that hit's side code x 16 + its clock hour

@@ -38,7 +38,8 @@ def saved(simulation: Simulation) -> Saved:
     dented = np.flatnonzero(damage.totals["is_dented"])
     yield "boxes/crossed", state.directories.read(simulation.lattices.crossed_places(dented)).astype(np.int8)
     yield "auto_repairs/due", damage.auto_repairs.due
-    for system in (damage.totals, *_plain_systems(simulation)):
+    yield from damage.totals.saved()
+    for system in _plain_systems(simulation):
         yield from system.saved()
 
 
