@@ -27,6 +27,11 @@ def level(a: Vector) -> Vector:
     return vector(*_parts(a)[:2])
 
 
+def whole(rounding: Any, a: Vector) -> Vector:
+    """Rounded to ints by `ti.floor` or `ti.ceil`, one at a time, as a SIMD kernel must."""
+    return vector(*(rounding(part, ti.i32) for part in _parts(a)))
+
+
 def least(a: Vector) -> Any:
     return reduce(lesser, _parts(a))
 

@@ -5,7 +5,7 @@ The pairs only have to include every contact, so how fat a box is, and when it w
 
 from typing import Any
 
-from crushform_gpu.kernels.algebra import greater, greatest, length, lesser, level, turned, vector
+from crushform_gpu.kernels.algebra import greater, greatest, length, lesser, level, turned, vector, whole
 from crushform_gpu.kernels.constants import CELL_M, Constants
 from crushform_gpu.kernels.hashing import mix, u32
 from crushform_gpu.kernels.internals import hold, ti
@@ -26,11 +26,11 @@ def box_around(
     cell: Vector, offset: Vector, heading: Vector, half: Vector, centre: Vector, way: Vector, room: Float
 ) -> Any:
     """The least and greatest corner, in units, of a body's box as it goes a way [m]."""
-    size = hold(ti.abs(heading))
+    size = hold(vector(ti.abs(heading[0]), ti.abs(heading[1])))
     extent = hold(vector(size[0] * half[0] + size[1] * half[1], size[1] * half[0] + size[0] * half[1]) + room)
     middle, corner = hold(offset + turned(centre, heading)), hold(cell * int(CELL_M * UNITS_PER_M))
     low, high = middle + lesser(way, 0.0) - extent, middle + greater(way, 0.0) + extent
-    return hold(corner + ti.floor(low * UNITS_PER_M, ti.i32)), hold(corner + ti.ceil(high * UNITS_PER_M, ti.i32))
+    return hold(corner + whole(ti.floor, low * UNITS_PER_M)), hold(corner + whole(ti.ceil, high * UNITS_PER_M))
 
 
 def _box_of(body: Row, way: Vector, room: Float) -> Any:
@@ -40,7 +40,8 @@ def _box_of(body: Row, way: Vector, room: Float) -> Any:
 @func
 def keep_swept_box(s: State, n: Int, low: Vector, high: Vector) -> None:
     body = s.bodies[n]
-    if greatest(ti.max(body.low - low, high - body.high)) > 0 and s.counts.pairs_are_stale == 0:
+    under, over = body.low - low, high - body.high
+    if ti.max(under[0], under[1], over[0], over[1]) > 0 and s.counts.pairs_are_stale == 0:
         s.counts.pairs_are_stale = 1
     s.swept_boxes[n].low, s.swept_boxes[n].high = low, high
 
@@ -235,7 +236,7 @@ def find_pairs_in_scenes(c: Constants, s: State, has_drawn_parked: Int) -> None:
         first, vehicles = c.scenes[scene].first_vehicle, c.scenes[scene].vehicle_count
         for member in range(vehicles + c.fixture_count):
             other = member + ti.select(member < vehicles, first, c.vehicle_count + scene * c.fixture_count - vehicles)
-            is_ours = other > body or (other < body and s.bodies[other].is_listed == 0)
-            if is_ours and overlap(low, high, s.bodies[other]):
-                _add_pair(s, body, other)
+            if overlap(low, high, s.bodies[other]) & (other != body):
+                if other > body or s.bodies[other].is_listed == 0:
+                    _add_pair(s, body, other)
     _end_pairs(s, has_drawn_parked)

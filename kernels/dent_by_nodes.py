@@ -27,7 +27,6 @@ from crushform_gpu.kernels.records import ints
 from crushform_gpu.kernels.state import State, unless_stalled
 from crushform_gpu.kernels.views import LANES, copy_fields
 
-
 _LAST = 2**31 - 1
 
 

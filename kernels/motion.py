@@ -1,103 +1,133 @@
 """Moving the vehicles: a step's travel, then the tyres, dirt and sleep."""
 
 import math
+from typing import Any
 
 from crushform_gpu.kernels.algebra import (
     clamp,
+    cosine_and_sine,
     dot,
+    greater,
     greatest,
-    heading_of,
+    if_less,
     least,
-    length,
     level,
     stacked,
-    turned,
-    unit,
-    unturned,
     vector,
+    whole,
+    within_half_turn,
 )
 from crushform_gpu.kernels.broad_phase import SWEPT_ROOM_M, box_around, keep_swept_box, set_mode
 from crushform_gpu.kernels.constants import CELL_M, GRAVITY, Constants
-from crushform_gpu.kernels.internals import ti
-from crushform_gpu.kernels.launch import Float, Kernel, Row, Vector, func, threads
+from crushform_gpu.kernels.internals import hold, ti
+from crushform_gpu.kernels.lanes import Lanes, Vec, in_lanes, lane_count, size_of
+from crushform_gpu.kernels.launch import Int, Row, func, simd_kernel, threads
 from crushform_gpu.kernels.state import Mode, State, unless_stalled
 from crushform_gpu.kernels.swing import wake_parts
+from crushform_gpu.kernels.views import Values
 
 STILL_SPEED = 0.02  # [m/s] and [radians/s]
 _STILL_SECONDS = 0.25  # this long under it, a vehicle sleeps
 
 
-@func
-def _tyre(slip: Vector, drive: Float, hold: Float, grip: Float) -> Vector:
+def _tyre(slip: Vec, drive: Any, v: Lanes) -> Vec:
     """The change of an axle's velocity, in its wheels' axes: within its grip it never slides sideways."""
-    change = vector(drive - clamp(slip[0] + drive, -hold, hold), -clamp(slip[1], -grip, grip))
-    if dot(change, change) > grip * grip:
-        change *= grip / length(change)
-    return change
+    change = Vec(drive - clamp(slip[0] + drive, 0 - v.hold, v.hold), 0 - clamp(slip[1], 0 - v.grip, v.grip))
+    size = change.length()
+    return change * if_less(v.grip, size, v.grip / greater(size, 1e-20), 1.0)
+
+
+def _drive(v: Lanes, heading: Vec) -> Vec:
+    """The tyres' change of velocity and spin. Each axle is a radius of gyration out, so it moves as half the mass."""
+    axle, velocity = hold(ti.sqrt(v.inverse_mass / v.inverse_inertia)), v.motion.unturned(heading)
+    drive = hold(if_less(velocity[0] * v.throttle, v.max_speed * size_of(v.throttle), v.drive, 0.0))
+    wheels, sideways = Vec(*cosine_and_sine(v.steer)), hold(v.motion[2] * axle)
+    front = _tyre(Vec(velocity[0], velocity[1] + sideways).unturned(wheels), drive, v).turned(wheels)
+    rear = _tyre(Vec(velocity[0], velocity[1] - sideways), drive, v)
+    return Vec(*((front + rear) * 0.5).turned(heading).parts, (front[1] - rear[1]) / (2 * axle))
+
+
+def _turned_heading(v: Lanes) -> Vec:
+    new = v.heading.turned(Vec(*cosine_and_sine(v.way[2])))
+    size = new.length()
+    return Vec(*(if_less(0.0, size_of(v.way[2]), new[axis] / size, v.heading[axis]) for axis in range(2)))
+
+
+def _moves(body: Row) -> Int:
+    return (body.mode == Mode.AWAKE.value) | (body.mode == Mode.POSED.value)
 
 
 @func
-def _drive(body: Row, definition: Row, heading: Vector, motion: Vector, seconds: Float) -> Vector:
-    """The tyres' change of velocity and spin. Each axle is a radius of gyration out, so it moves as half the mass."""
-    axle = ti.sqrt(body.inverse_mass / body.inverse_inertia)
-    velocity = unturned(level(motion), heading)
-    grip, throttle = definition.tyre_grip * GRAVITY * seconds, body.throttle
-    hold = body.brake * grip + definition.rolling_resistance * GRAVITY * seconds
-    drive = throttle * definition.max_acceleration * seconds
-    if velocity[0] * throttle >= definition.max_speed * ti.abs(throttle):
-        drive = 0.0
-    wheels = vector(1.0, 0.0)
-    if body.steer != 0:
-        wheels = heading_of(body.steer * definition.max_steer_degrees * (math.pi / 180))
-    sideways = vector(0.0, motion[2] * axle)
-    front = turned(_tyre(unturned(velocity + sideways, wheels), drive, hold, grip), wheels)
-    rear = _tyre(velocity - sideways, drive, hold, grip)
-    return stacked(turned((front + rear) / 2, heading), (front[1] - rear[1]) / (2 * axle))
+def _gather(c: Constants, s: State, v: Lanes, lane: Int, n: Int) -> None:
+    body, seconds = s.bodies[n], c.step_seconds
+    delta_v = body.delta_v
+    if body.mode == Mode.ASLEEP.value:
+        if dot(delta_v, delta_v) > STILL_SPEED**2:
+            body.still = 0.0
+            set_mode(s, body, Mode.AWAKE.value)
+            wake_parts(c, s, n)
+        else:
+            body.delta_v, body.lead, body.lag = 0.0, 0.0, 0.0
+    if _moves(body):
+        definition, way, motion = c.definitions[body.definition], body.path, stacked(body.velocity, body.spin) + delta_v
+        if body.mode == Mode.AWAKE.value:
+            way += motion * (seconds - body.lag) - delta_v * body.lead
+        if ti.abs(way[2]) > math.pi:
+            way[2] = within_half_turn(way[2])
+        grip = definition.tyre_grip * GRAVITY * seconds
+        v.fill(
+            lane, way=way, motion=motion, heading=body.heading, inverse_mass=body.inverse_mass,
+            inverse_inertia=body.inverse_inertia, throttle=body.throttle, max_speed=definition.max_speed, grip=grip,
+            steer=body.steer * definition.max_steer_degrees * (math.pi / 180),
+            hold=body.brake * grip + definition.rolling_resistance * GRAVITY * seconds,
+            drive=body.throttle * definition.max_acceleration * seconds,
+        )  # fmt: skip
 
 
-@Kernel
+@func
+def _finish(c: Constants, s: State, n: Int, new: Values) -> None:
+    body, seconds = s.bodies[n], c.step_seconds
+    definition, cell, offset = c.definitions[body.definition], body.cell, body.offset + level(new.way)
+    if least(offset) < 0 or greatest(offset) >= CELL_M:
+        cells = whole(ti.floor, offset / CELL_M)
+        cell, offset = cell + cells, offset - vector(float(cells[0]), float(cells[1])) * CELL_M
+    if body.mode == Mode.AWAKE.value:
+        motion, change, delta_v, still = new.motion, new.acceleration, body.delta_v, 0.0
+        if dot(motion, motion) < STILL_SPEED**2 and dot(delta_v, delta_v) < 1:
+            holds = body.brake * definition.tyre_grip + definition.rolling_resistance
+            if ti.abs(body.throttle) * definition.max_acceleration <= holds * GRAVITY:
+                still = body.still + seconds
+            if still >= _STILL_SECONDS:
+                motion = vector(0.0, 0.0, 0.0)
+                delta_v, change = motion, motion
+                set_mode(s, body, Mode.ASLEEP.value)
+        low, high = box_around(cell, offset, new.heading, body.half, body.centre, level(motion) * seconds, SWEPT_ROOM_M)
+        keep_swept_box(s, n, low, high)
+        body.still, body.velocity, body.spin = still, level(motion), motion[2]
+        body.last_delta_v, body.acceleration = delta_v, change
+    body.dirt = ti.min(body.dirt + new.kilometres * definition.dirt_per_km, 1.0)
+    body.heading, body.cell, body.offset = new.heading, cell, offset
+    body.path, body.delta_v, body.lead, body.lag = 0.0, 0.0, 0.0, 0.0
+
+
+@simd_kernel
 def advance(c: Constants, s: State) -> None:
-    for place in range(threads(unless_stalled(s, s.counts.listed), 512)):
-        n, seconds = s.listed[place], c.step_seconds
-        body = s.bodies[n]
-        mode, delta_v = body.mode, body.delta_v
-        if mode == Mode.ASLEEP.value:
-            if dot(delta_v, delta_v) > STILL_SPEED**2:
-                mode, body.still = Mode.AWAKE.value, 0.0
-                set_mode(s, body, mode)
-                wake_parts(c, s, n)
-            else:
-                body.delta_v, body.lead, body.lag = 0.0, 0.0, 0.0
-        if mode == Mode.AWAKE.value or mode == Mode.POSED.value:
-            definition, way = c.definitions[body.definition], body.path
-            motion = stacked(body.velocity, body.spin) + delta_v
-            if mode == Mode.AWAKE.value:
-                way += motion * (seconds - body.lag) - delta_v * body.lead
-            heading, cell, offset = body.heading, body.cell, body.offset + level(way)
-            if way[2] != 0:
-                heading = unit(turned(heading, heading_of(way[2])))
-            if least(offset) < 0 or greatest(offset) >= CELL_M:
-                cells = ti.floor(offset / CELL_M)
-                cell, offset = cell + int(cells), offset - cells * CELL_M
-            dirt = ti.min(body.dirt + length(level(way)) * definition.dirt_per_km / 1000, 1.0)
-
-            if mode == Mode.AWAKE.value:
-                change = _drive(body, definition, heading, motion, seconds)
-                motion += change
-                still = 0.0
-                if dot(motion, motion) < STILL_SPEED**2 and dot(delta_v, delta_v) < 1:
-                    holds = body.brake * definition.tyre_grip + definition.rolling_resistance
-                    if ti.abs(body.throttle) * definition.max_acceleration <= holds * GRAVITY:
-                        still = body.still + seconds
-                    if still >= _STILL_SECONDS:
-                        motion.fill(0.0)
-                        delta_v, change = motion, motion
-                        set_mode(s, body, Mode.ASLEEP.value)
-                low, high = box_around(
-                    cell, offset, heading, body.half, body.centre, level(motion) * seconds, SWEPT_ROOM_M
+    for group in range(threads(unless_stalled(s, (s.counts.listed + lane_count() - 1) // lane_count()), 32)):
+        first = group * lane_count()
+        count = ti.min(lane_count(), s.counts.listed - first)
+        v = Lanes(
+            way=3, motion=3, heading=2, inverse_mass=1, inverse_inertia=1, throttle=1, max_speed=1, grip=1, steer=1,
+            hold=1, drive=1,
+        )  # fmt: skip
+        for lane in range(count):
+            _gather(c, s, v, lane, s.listed[first + lane])
+        heading = _turned_heading(v)
+        change = _drive(v, heading)
+        motion, acceleration = v.motion + change, change * (1 / c.step_seconds)
+        kilometres = Vec(v.way[0], v.way[1]).length() / 1000
+        for lane in range(count):
+            if _moves(s.bodies[s.listed[first + lane]]):
+                new = in_lanes(
+                    lane, way=v.way, heading=heading, motion=motion, acceleration=acceleration, kilometres=kilometres
                 )
-                keep_swept_box(s, n, low, high)
-                body.still, body.velocity, body.spin = still, level(motion), motion[2]
-                body.last_delta_v, body.acceleration = delta_v, change / seconds
-            body.heading, body.cell, body.offset, body.dirt = heading, cell, offset, dirt
-            body.path, body.delta_v, body.lead, body.lag = 0.0, 0.0, 0.0, 0.0
+                _finish(c, s, s.listed[first + lane], new)

@@ -8,6 +8,7 @@ import numpy as np
 
 from crushform_gpu._arrays import Array
 
+_FEW_ROWS = 256
 STAMP_BITS = 30  # the device has no 64-bit numbers, so a step is stamped as its low bits and the rest
 
 
@@ -77,7 +78,11 @@ class Record:
         """Host rows: zero, but for these fields."""
         rows = np.zeros(count, cls.dtype)
         for name, values in columns.items():
-            rows[name] = values
+            if cls.fields[name].width > 1 and count > _FEW_ROWS and np.ndim(values) == 2:
+                for target, source in zip(rows[name].T, np.broadcast_to(values, rows[name].shape).T, strict=True):
+                    target[:] = source  # NumPy would run its inner loop along the short axis
+            else:
+                rows[name] = values
         return rows
 
     @classmethod

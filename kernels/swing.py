@@ -185,7 +185,8 @@ def swing_parts(c: Constants, s: State) -> None:
             heading=2, spin=1, acceleration=3, delta_v=3,
         )  # fmt: skip
         for lane in range(count):
-            _gather(c, s, p, lane, s.swinging.items[first + lane])
+            if s.parts[s.swinging.items[first + lane]].is_moving != 0:
+                _gather(c, s, p, lane, s.swinging.items[first + lane])
         pendulum, swing = _pendulum(p), Lanes(outward=3, turning=1, slam=1, travel=1)
         swing.set(slam=0.0, travel=0.0)
         substeps = int(ti.ceil(c.step_seconds / _LONGEST_SUBSTEP))

@@ -92,14 +92,13 @@ class Arguments:
         if checked.size and not (checked.min() >= low and checked.max() <= high):
             bad = checked[~((checked >= low) & (checked <= high))].flat[0]
             raise InputError(f"{name} = {bad} is not allowed; it must be a finite number from {low:g} to {high:g}")
-        return (
-            self.flat(values.astype(dtype))
-            if where is None
-            else np.where(where, self.flat(values), default).astype(dtype)
-        )
+        if where is None:
+            return self.flat(values.astype(dtype))
+        return np.where(where, self.flat(values), default).astype(dtype, copy=False)
 
     def vector(self, *names: str, **limits: Any) -> Array:
-        return np.stack([self.number(name, **limits) for name in names], axis=1)
+        """Each component is contiguous, which is the faster way round for NumPy."""
+        return np.array([self.number(name, **limits) for name in names]).T
 
     def coded(self, name: str, code_of: Callable[[str], int]) -> Array:
         """A text argument, with each distinct word turned into a number."""

@@ -94,7 +94,7 @@ def pane_rows(simulation: Simulation, given: Arguments) -> Columns:
 
 
 def _require_role(simulation: Simulation, bodies: Array, role: int, advice: str) -> None:
-    if len(wrong := bodies[simulation.bodies.role[bodies] != role]):
+    if len(wrong := bodies[simulation.bodies.role.take(bodies) != role]):
         raise InputError(
             f"vehicle {simulation.setup.population.vehicle[wrong[0]]} "
             f"of scene {simulation.setup.population.scene[wrong[0]]} {advice}"
@@ -118,12 +118,13 @@ def pose_rows(simulation: Simulation, given: Arguments) -> Columns:
     if present.any() and not given.has("x_m", "y_m", "yaw_deg"):
         raise InputError("a vehicle that is present needs x_m, y_m and yaw_deg")
     given.has("vx", "vy")
+    where = None if present.all() else present
     rows = {
         "present": present,
-        "position_m": given.vector("x_m", "y_m", dtype=float, where=present),
-        "yaw_deg": given.number("yaw_deg", dtype=float, where=present),
-        "velocity": given.vector("vx", "vy", low=-1e4, high=1e4, default=np.nan, where=present),
-        "size_m": given.vector("length_m", "width_m", low=0.1, high=1000, default=np.nan, where=present),
+        "position_m": given.vector("x_m", "y_m", dtype=float, where=where),
+        "yaw_deg": given.number("yaw_deg", dtype=float, where=where),
+        "velocity": given.vector("vx", "vy", low=-1e4, high=1e4, default=np.nan, where=where),
+        "size_m": given.vector("length_m", "width_m", low=0.1, high=1000, default=np.nan, where=where),
     }
     rows = last_of_each(given.rows(rows))
     _require_role(simulation, rows["body"], POSED, "is not posed; make its fleet with posed=True")

@@ -3,6 +3,7 @@
 Their order is by time, by scene, by vehicle, and then as they happened; a scene's trees come last.
 """
 
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,7 +44,6 @@ _LOUDEST = _by_event(
     np.inf,
 )
 _OF_STRENGTH = _by_event({Event.PANE_CRACKED: 0.5}, 0)
-_SIGNAL_BITS, _UNIT_BITS = 5, 6
 _TABLE_COLUMNS = tuple(empty("events"))
 
 
@@ -106,28 +106,34 @@ class Events:
         steps, turns, blocks, kinds, causes = zip(*self._notes, strict=True)
         self._notes, self._noted = [], 0
         kind, sizes = np.concatenate(kinds), [len(block) for block in blocks]
-        kept = (kind >= 0).nonzero()[0]
-        reports, kind, cause = joined(list(blocks)).take(kept), kind.take(kept), np.concatenate(causes).take(kept)
-        note = np.repeat(np.arange(len(blocks)), sizes).take(kept)
-        step, turn = np.array(steps).take(note), np.array(turns).take(note)
-        population, settings, none = self._setup.population, self._setup.settings, np.full(len(kind), -1, np.int32)
-        vehicle, unit, tree, pusher = reports["owner"], reports["unit"], none, none
+        reports, note = joined(list(blocks)), np.repeat(np.arange(len(blocks)), sizes)
+        population, settings, plan = self._setup.population, self._setup.settings, self._setup.plan
+        vehicle, unit, is_tree = reports["owner"].copy(), reports["unit"].copy(), kind >= Event.TREE_HIT
         owner = 2 * vehicle
-        if (is_tree := kind >= Event.TREE_HIT).any():
-            scene, number = np.divmod(vehicle * is_tree, self._setup.plan.tree_count)
-            owner = np.where(is_tree, 2 * (population.starts + population.sizes)[scene] - 1, owner)
-            tree, pusher, unit = np.where(is_tree, number, -1), np.where(is_tree, unit, -1), unit * ~is_tree
-            sort = np.where(is_tree, self._setup.plan.trees[0][number], population.kind.take(vehicle * ~is_tree))
-        else:
-            sort = population.kind.take(vehicle)
-        word = (kind * np.int32(settings.tags.shape[1]) + sort) * settings.tags.shape[2] + unit
-        value = reports["value"]
-        intensity = _BASE.take(kind) + value / _LOUDEST.take(kind) + reports["strength"] * _OF_STRENGTH.take(kind)
-        rank = ((reports["source"].astype(np.int64) << _SIGNAL_BITS) + reports["signal"] + 1 << _UNIT_BITS) + unit
-        order = order_by(step - steps[0], owner, turn - min(turns), rank)
-        values = step, owner, kind, settings.unit_names.take(word), cause, value, settings.tags.take(word)
-        columns = zip(_DESCRIBED.items(), (*values, intensity.clip(0, 1), tree, pusher), strict=True)
-        rows = {name: column.take(order).astype(dtype, copy=False) for (name, dtype), column in columns}
+        if has_trees := is_tree.any():
+            owner[is_tree] = 2 * (population.starts + population.sizes)[vehicle[is_tree] // plan.tree_count] - 1
+            unit[is_tree] = 0
+        moment = np.array(steps) - steps[0], np.array(turns) - min(turns)
+        order = order_by(
+            moment[0].take(note), owner, moment[1].take(note), reports["source"], reports["signal"] + 1, unit
+        )
+        order = order[kind.take(order) >= 0]
+        reports, kind, unit, owner = reports.take(order), kind.take(order), unit.take(order), owner.take(order)
+        tree = pusher = np.full(len(kind), -1, np.int32)
+        sort = population.kind.take(owner >> 1)
+        if has_trees:
+            is_tree, number = is_tree.take(order), reports["owner"] % plan.tree_count
+            tree, pusher = np.where(is_tree, number, -1), np.where(is_tree, reports["unit"], -1)
+            sort = np.where(is_tree, plan.trees[0][number], sort)
+        place, value = kind.astype(np.intp), reports["value"].copy()
+        word = (place * settings.tags.shape[1] + sort) * settings.tags.shape[2] + unit
+        intensity = _BASE.take(place) + value / _LOUDEST.take(place) + reports["strength"] * _OF_STRENGTH.take(place)
+        values = (
+            np.array(steps).take(note.take(order)), owner, kind, settings.unit_names.take(word),
+            np.concatenate(causes).take(order), value, settings.tags.take(word), intensity.clip(0, 1), tree, pusher,
+        )  # fmt: skip
+        columns = zip(_DESCRIBED.items(), values, strict=True)
+        rows = {name: column.astype(dtype, copy=False) for (name, dtype), column in columns}
         if self._described:
             rows = _in_order(concatenate([self._described, rows]))
         self._described = rows if len(rows["step"]) else {}
@@ -137,11 +143,11 @@ class Events:
         population, owner, steps = self._setup.population, rows["owner"], rows["step"]
         if not len(steps):
             return empty("events")
-        firsts = np.r_[0, (steps[1:] != steps[:-1]).nonzero()[0] + 1]
-        times = np.repeat(
-            [self._setup.seconds(step) for step in steps.take(firsts).tolist()], np.diff(firsts, append=len(steps))
-        )
-        vehicle = owner >> 1
+        edges = [0, *((steps[1:] != steps[:-1]).nonzero()[0] + 1).tolist(), len(steps)]
+        times = np.empty(len(steps))
+        for first, end in pairwise(edges):
+            times[first:end] = self._setup.seconds(int(steps[first]))
+        vehicle = (owner >> 1).astype(np.intp)
         named = {"scene": population.scene.take(vehicle), "time": times}
         named["vehicle"] = np.where(owner & 1, rows["pusher"], population.vehicle.take(vehicle))
         return {name: named[name] if name in named else rows[name] for name in _TABLE_COLUMNS}
