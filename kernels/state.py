@@ -400,7 +400,7 @@ def steps_since(s: State, then: Vector) -> Int:
 
 
 def unless_stalled(s: State, count: Int) -> Int:
-    return ti.select(s.counts.stall == 0, count, 0)  # type: ignore[attr-defined]
+    return ti.select(s.counts.stall == 0, count, 0)
 
 
 def apart_on_map(first: Row, second: Row) -> Any:

@@ -16,13 +16,14 @@ from crushform_gpu._settings.draws import Draw
 MOST_FRAMES = 100_000
 
 # [bytes] from the widths of the engine's tables, rounded up.
-_PER_VEHICLE, _PER_PANE, _PER_PART, _PER_FIXTURE = 500, 80, 40, 350
+_PER_VEHICLE, _PER_PANE, _PER_PART, _PER_FIXTURE = 600, 80, 60, 350
 _PER_VARIANT_UNIT, _PER_HIT, _PER_NODE, _PER_SHARD = 300, 250, 16, 100
 _PAST_HIT, _PAST_EVENT = 400, 40
 _FRAME_VEHICLE, _FRAME_TREE, _FRAME_DAMAGE, _FRAME_UNIT = 67, 50, 120, 100
 _LOST_PARTS_SHARE = 0.25  # of a lattice, kept as the shapes of parts that came off
 _CRASHES_PER_VEHICLE = 4
-_SCALARS_PER_BODY, _SCALARS_PER_UNIT = 128, 32  # in the widest device table, contacts included
+_SCALARS_PER_BODY, _SCALARS_PER_UNIT = 128, 36  # in the widest device table, contacts included
+_MOST_SCALARS, _NODES_A_TILE = 1 << 30, 16
 _CGROUP = Path("/sys/fs/cgroup")
 
 
@@ -78,10 +79,12 @@ def require_memory(plan: Plan, scene_count: int) -> None:
 
 
 def most_scenes_indexed(plan: Plan) -> int:
-    """How many scenes keep every device table under 2^31 numbers. Lattices are in pages, and so do not count."""
+    """How many scenes keep every device table within 2^30 numbers. Lattices are in banks, but not their directories."""
     bodies = int(plan.scene_sizes.max()) + plan.tree_count + len(plan.scenario.wall)
-    width = max(_SCALARS_PER_BODY, _SCALARS_PER_UNIT * max(_most_units(plan)))
-    return max(1, ((1 << 31) - 1) // (max(bodies, len(plan.kinds)) * width))
+    panes, parts = _most_units(plan)
+    directories = lattice_bytes(plan) // _PER_NODE // _NODES_A_TILE * (3 + parts)  # its own, and each lost part's
+    width = max(_SCALARS_PER_BODY, _SCALARS_PER_UNIT * max(panes, parts), directories)
+    return max(1, _MOST_SCALARS // (max(bodies, len(plan.kinds)) * width))
 
 
 def frame_count(plan: Plan, steps: int) -> int:

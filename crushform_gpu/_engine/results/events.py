@@ -128,7 +128,7 @@ class Events:
         place, value = kind.astype(np.intp), reports["value"].copy()
         word = (place * settings.tags.shape[1] + sort) * settings.tags.shape[2] + unit
         intensity = _BASE.take(place) + value / _LOUDEST.take(place) + reports["strength"] * _OF_STRENGTH.take(place)
-        values = (
+        values: tuple[Array, ...] = (
             np.array(steps).take(note.take(order)), owner, kind, settings.unit_names.take(word),
             np.concatenate(causes).take(order), value, settings.tags.take(word), intensity.clip(0, 1), tree, pusher,
         )  # fmt: skip
