@@ -17,12 +17,7 @@ from perf.work import as_keywords, draw_hits, rules_of, sedans
 
 
 def dent_stage(options: Options, report: Report) -> None:
-    """Each round strikes every sedan once more, so later rounds meet dented lattices.
-
-    The peers' dense lattices are all touched by the round that warms up. Ours grow with every round, so the system's
-    clearing of new pages would fall in our timed rounds alone. So ours go through the rounds twice, with a repair
-    between: the second pass is the like of theirs, and the first is reported too.
-    """
+    """Each round strikes every sedan once more, so later rounds meet dented lattices."""
     count = options.sized(50_000 if options.backend in ("cpu", "vulkan") or not devices.cuda_devices() else 250_000)
     world = sedans(count, options.backend, {"vehicle.glass": False, "profile.hinged_parts": False})
     simulation, rng, bodies = world._simulation, np.random.default_rng(0), np.arange(count, dtype="i4")
@@ -35,22 +30,15 @@ def dent_stage(options: Options, report: Report) -> None:
         report.add("GPU memory copy [GB/s]", copy_bytes_per_second() / 1e9)
     else:
         report.add("raw CUDA kernel and GPU memory copy", "skipped: they need an NVIDIA GPU and CuPy")
-    watches = {name: Stopwatch() for name in ("ours", "ours, in new memory", *peers)}
-    rounds = [draw_hits(simulation.setup, bodies, rng) for _ in range(options.rounds + 1)]
-
-    def dent(hits: Columns, watch: Stopwatch) -> None:
+    watches = {name: Stopwatch() for name in ("ours", *peers)}
+    for _ in range(options.rounds + 1):
+        hits = draw_hits(simulation.setup, bodies, rng)
         lent = table, _ = simulation.denting.lend(HitRow.rows(count, **hits, target=-1))
         simulation.denting.aim(table, count)
         runtime.synchronise()
-        with watch.round():
+        with watches["ours"].round():
             simulation.denting.dent(table, has_crashed=False)
         simulation.exchange.run([], lent)
-
-    for hits in rounds:
-        dent(hits, watches["ours, in new memory"])
-    simulation.denting.repair(bodies)
-    for hits in rounds:
-        dent(hits, watches["ours"])
         if "CUDA" in peers:
             peers["CUDA"].upload(hits)
         for name, peer in peers.items():
@@ -65,7 +53,6 @@ def dent_stage(options: Options, report: Report) -> None:
     for name, target in (("NumPy", None), ("Numba", 1.5), ("CUDA", 0.8)):
         if name in peers:
             report.add(f"ours / {name}", watches[name].median / watches["ours"].median, at_least=target)
-    report.add("ours, in new memory / Numba", watches["Numba"].median / watches["ours, in new memory"].median)
     tiles = simulation.state.tiles_used.first(len(simulation.lattices.banks)).sum()
     report.add("lattice memory a vehicle, at the end [kB]", tiles * TILE * 4 / count / 1e3)
     report.add("state hash", state_hash(ours))
