@@ -12,7 +12,7 @@ from crushform_gpu.kernels.hashing import key_of, mix, share, u32
 from crushform_gpu.kernels.internals import assign, at, hold, ti
 from crushform_gpu.kernels.judge import crossed_word, may_cross, newly_crossed, report_crossing
 from crushform_gpu.kernels.lattice import CHANNELS, REST_CHANNELS, Bank, first_depth, free_tile, is_in, tile_of, word_of
-from crushform_gpu.kernels.launch import Float, Int, Row, Static, Vector, func, simd_kernel, threads
+from crushform_gpu.kernels.launch import Float, Int, Row, Static, Vector, func, heavy_simd_kernel, threads
 from crushform_gpu.kernels.messages import Progress
 from crushform_gpu.kernels.state import State, unless_stalled
 from crushform_gpu.kernels.views import LANES, Values
@@ -194,7 +194,7 @@ def _hits_a_task(s: State) -> Int:
     return ti.max((s.counts.hits + TASKS - 1) // TASKS, _LEAST_HITS_A_TASK)
 
 
-@simd_kernel
+@heavy_simd_kernel
 def dent_by_tiles(c: Constants, s: State, bank: Bank, hits: Any) -> None:
     for task in range(threads(unless_stalled(s, (s.counts.hits + _hits_a_task(s) - 1) // _hits_a_task(s)), 1)):
         for first in range(task * _hits_a_task(s), ti.min((task + 1) * _hits_a_task(s), s.counts.hits)):

@@ -152,7 +152,7 @@ def start(backend: str, threads: int | None) -> None:
 class Compiled:
     """A kernel whose parameters are declared as `trace` needs them, and which skips Taichi's per-call checks."""
 
-    def __init__(self, name: str, trace: Callable[[], None], keep_vectors: bool) -> None:
+    def __init__(self, name: str, trace: Callable[[], None], keep_vectors: bool, is_exact: bool) -> None:
         waiting = [trace]  # Taichi keeps the kernel's closure for ever, and must not keep the first call's arguments
 
         def build() -> None:
@@ -165,13 +165,13 @@ class Compiled:
         entry.__name__ = name
         self._program = _impl.get_runtime().prog
         config = self._program.config()
-        config.real_matrix_scalarize = not keep_vectors
+        config.real_matrix_scalarize, config.fast_math = not keep_vectors, not is_exact
         try:
             primal = ti.kernel(entry)._primal
             self._kernel = primal.compiled_kernels[primal.ensure_compiled()]
             self._code = self._program.compile_kernel(config, self._program.get_device_caps(), self._kernel)
         finally:
-            config.real_matrix_scalarize = True
+            config.real_matrix_scalarize, config.fast_math = True, True
         self.clear_arguments()
 
     def clear_arguments(self) -> None:

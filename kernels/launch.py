@@ -35,6 +35,7 @@ _SOFTWARE_THREADS = 1 << 11  # in a launch
 kernel_seconds: dict[str, float] = {}
 compile_seconds: dict[str, float] = {}
 synchronous = False
+_is_tracing_serial = False
 
 
 class Argument:
@@ -61,6 +62,8 @@ def _in_blocks(count: Int, block: int) -> Int:
 
 def threads(count: Int, grain: int = 64) -> Int:
     """`for n in range(threads(count))` runs in parallel. A CPU thread takes `grain` turns at a time."""
+    if _is_tracing_serial:
+        return short_pass(count)
     return _in_blocks(
         count, grain if runtime.on_cpu() else _SOFTWARE_BLOCK if runtime.started.is_software else _GPU_BLOCK
     )
@@ -169,22 +172,33 @@ class _Holder(Traced):
         return self._view(name)
 
 
-class Kernel:
-    """It is compiled at its first call, for tables of the records that it is given then."""
+class _Build(NamedTuple):
+    compiled: Compiled
+    binders: list[tuple[int, _Binder]]  # each with its argument's number
 
-    def __init__(self, function: Callable[..., None], keep_vectors: bool = False) -> None:
+
+class Kernel:
+    """It is compiled at its first call, for tables of the records that it is given then.
+
+    On a CPU, waking the threads takes longer than a small world's work. So if the first argument `is_small`, a second
+    build of the kernel runs, with no threads. Both are built without fast maths, so that they give the same bits;
+    a kernel that `is_heavy` keeps its fast maths, and has only the one build.
+    """
+
+    def __init__(self, function: Callable[..., None], keep_vectors: bool = False, is_heavy: bool = False) -> None:
         self._function, self._name, self._keep_vectors = function, function.__name__, keep_vectors
-        self._compiled: Compiled | None = None
-        self._binders: list[tuple[int, _Binder]] = []  # each with its argument's number
+        self._is_heavy = is_heavy
+        self._builds: dict[bool, _Build] = {}  # by whether it is serial
 
     def __call__(self, *arguments: Any) -> None:
         with runtime.turn:
-            compiled = self._compiled or self._compile(arguments)
+            is_serial = not self._is_heavy and getattr(arguments[0], "is_small", False)
+            compiled, binders = self._builds.get(is_serial) or self._compile(arguments, is_serial)
             if runtime.started.backend != "cpu":  # only the CPU's launcher leaves the arguments as it found them
                 compiled.clear_arguments()
-                for _, binder in self._binders:
+                for _, binder in binders:
                     binder.seen = ()
-            for number, binder in self._binders:
+            for number, binder in binders:
                 binder.bind(compiled, arguments[number])
             begun = time.perf_counter()
             try:
@@ -197,7 +211,8 @@ class Kernel:
                 runtime.synchronise()
             kernel_seconds[self._name] = kernel_seconds.get(self._name, 0.0) + time.perf_counter() - begun
 
-    def _compile(self, arguments: tuple[Any, ...]) -> Compiled:
+    def _compile(self, arguments: tuple[Any, ...], is_serial: bool) -> _Build:
+        global _is_tracing_serial
         begun, signature = time.perf_counter(), _Signature()
         if runtime.started.backend == "cuda":
             cuda.enter()
@@ -209,12 +224,13 @@ class Kernel:
         def trace() -> None:
             body(*(signature.view(value, number, ()) for number, value in enumerate(arguments)))
 
-        self._compiled = Compiled(self._name, trace, self._keep_vectors and runtime.on_cpu())
+        on_cpu, _is_tracing_serial = runtime.on_cpu(), is_serial
+        build = _Build(Compiled(self._name, trace, self._keep_vectors and on_cpu, on_cpu and not self._is_heavy), [])
         for number in range(len(arguments)):
             if own := {position: p for position, p in enumerate(signature.parameters) if p.argument == number}:
-                self._binders.append((number, _Binder(own)))
-        compile_seconds[self._name] = time.perf_counter() - begun
-        return self._compiled
+                build.binders.append((number, _Binder(own)))
+        compile_seconds[self._name] = compile_seconds.get(self._name, 0.0) + time.perf_counter() - begun
+        return self._builds.setdefault(is_serial, build)
 
 
 def simd_kernel(function: Callable[..., None]) -> Kernel:
@@ -223,3 +239,7 @@ def simd_kernel(function: Callable[..., None]) -> Kernel:
     In this mode Taichi aborts on the negation, `abs`, `floor` or cast of a whole vector: do those lane by lane.
     """
     return Kernel(function, keep_vectors=True)
+
+
+def heavy_simd_kernel(function: Callable[..., None]) -> Kernel:
+    return Kernel(function, keep_vectors=True, is_heavy=True)

@@ -352,6 +352,7 @@ class State:
     """Tables that the engine grows start empty here."""
 
     def __init__(self, c: Constants, scene_count: int, spare_bodies: int) -> None:
+        self.is_small = c.is_small
         self.step = 0
         self.phase = 0  # which of a step's phases is being launched
         self.hit_room = 0  # how many hits from crashes there is room for

@@ -10,6 +10,7 @@ import pytest
 from reference_motion import between
 
 import crushform_gpu as cf
+from crushform_gpu._engine.setup import constants
 
 TABLES = ("vehicles", "hits", "events", "parts", "panes", "trees", "shards", "damage")
 
@@ -74,6 +75,16 @@ def test_a_short_pileup_alone_is_the_same_as_among_others(backend):
         assert len(alone.table("hits")) > 10
 
 
+@pytest.mark.parametrize("is_large", [False, True])
+def test_a_small_worlds_serial_kernels_give_the_bits_of_the_threaded_ones(backend, monkeypatch, is_large):
+    def run(most_vehicles):
+        monkeypatch.setattr(constants, "MOST_IN_A_SMALL_WORLD", most_vehicles)
+        with cf.World(pileup(is_large), backend) as world:
+            return digests(play_with_a_second_wind(world))
+
+    assert run(0) == run(10**6)
+
+
 def test_one_thread_and_two_give_the_same_bits():
     def run(threads):
         environment = os.environ | {"CRUSHFORM_THREADS": str(threads)}
@@ -103,5 +114,6 @@ def test_a_world_saved_in_mid_crash_goes_on_the_same(backend, tmp_path):
 
 
 if __name__ == "__main__":
+    constants.MOST_IN_A_SMALL_WORLD = 0
     for is_large in (False, True):
         print(digests(play(cf.World(pileup(is_large).replace(scenes=40 - 20 * is_large), "cpu"), range(20))))

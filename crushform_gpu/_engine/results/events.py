@@ -118,16 +118,16 @@ class Events:
             moment[0].take(note), owner, moment[1].take(note), reports["source"], reports["signal"] + 1, unit
         )
         order = order[kind.take(order) >= 0]
-        reports, kind, unit, owner = reports.take(order), kind.take(order), unit.take(order), owner.take(order)
+        kind, unit, owner = kind.take(order), unit.take(order), owner.take(order)
         tree = pusher = np.full(len(kind), -1, np.int32)
         sort = population.kind.take(owner >> 1)
         if has_trees:
-            is_tree, number = is_tree.take(order), reports["owner"] % plan.tree_count
-            tree, pusher = np.where(is_tree, number, -1), np.where(is_tree, reports["unit"], -1)
+            is_tree, number = is_tree.take(order), vehicle.take(order) % plan.tree_count
+            tree, pusher = np.where(is_tree, number, -1), np.where(is_tree, reports["unit"][order], -1)
             sort = np.where(is_tree, plan.trees[0][number], sort)
-        place, value = kind.astype(np.intp), reports["value"].copy()
+        place, value, strength = kind.astype(np.intp), reports["value"][order], reports["strength"][order]
         word = (place * settings.tags.shape[1] + sort) * settings.tags.shape[2] + unit
-        intensity = _BASE.take(place) + value / _LOUDEST.take(place) + reports["strength"] * _OF_STRENGTH.take(place)
+        intensity = _BASE.take(place) + value / _LOUDEST.take(place) + strength * _OF_STRENGTH.take(place)
         values: tuple[Array, ...] = (
             np.array(steps).take(note.take(order)), owner, kind, settings.unit_names.take(word),
             np.concatenate(causes).take(order), value, settings.tags.take(word), intensity.clip(0, 1), tree, pusher,

@@ -15,6 +15,7 @@ from crushform_gpu._inputs.kinds import Values
 from crushform_gpu._inputs.plan import Plan
 from crushform_gpu._inputs.population import Population
 from crushform_gpu.kernels import constants as k
+from crushform_gpu.kernels import runtime
 from crushform_gpu.kernels.crashes import LONGEST_CRASH_SECONDS, PARTING_SECONDS
 from crushform_gpu.kernels.records import floats, ints, joined
 from crushform_gpu.kernels.tables import Table
@@ -22,6 +23,8 @@ from crushform_gpu.kernels.views import LANES
 
 SMALL_SCENE = 24  # bodies; up to this many, trying them all is quicker than a grid
 _MOST_STEPS = 1 << 29  # in a duration on the device, so that two of them add up within 32 bits
+
+MOST_IN_A_SMALL_WORLD = 1024  # vehicles
 
 
 def build_constants(population: Population, variants: Variants) -> k.Constants:
@@ -41,6 +44,7 @@ def build_constants(population: Population, variants: Variants) -> k.Constants:
         parting_steps=int(plan.steps_in(PARTING_SECONDS)),
         vehicle_count=population.count,
         body_count=population.count + len(population.scenes) * fixtures,
+        is_small=runtime.on_cpu() and population.count <= MOST_IN_A_SMALL_WORLD,
         wall_count=len(walls),
         tree_count=plan.tree_count,
         fixture_count=fixtures,
