@@ -66,8 +66,7 @@ def rank_in_run(keys: Array) -> Array:
 
 def order_by(*keys: Array) -> Array:
     """A stable order by non-negative whole keys, the first foremost. Packed, rows in near order sort fast."""
-    spans = [int(key.max(initial=0)) + 1 for key in keys]
-    if math.prod(spans) >= 1 << 63:
+    if len(keys[0]) < 256 or math.prod(spans := [int(key.max()) + 1 for key in keys]) >= 1 << 63:
         return np.lexsort(keys[::-1])
     packed = keys[0].astype(np.int64)
     for key, span in zip(keys[1:], spans[1:], strict=True):

@@ -6,7 +6,7 @@ from crushform_gpu.kernels.constants import Constants
 from crushform_gpu.kernels.crashes import recall_crash
 from crushform_gpu.kernels.groups import clear_groups, join_group, sort_groups
 from crushform_gpu.kernels.internals import ti
-from crushform_gpu.kernels.launch import Int, Kernel, func, short_pass
+from crushform_gpu.kernels.launch import Int, Kernel, func, short_pass, threads
 from crushform_gpu.kernels.state import State, Touch, unless_stalled
 
 
@@ -30,7 +30,7 @@ def join_islands(c: Constants, s: State) -> None:
     clear_groups(s)
     if s.counts.stall == 0:
         s.counts.posed_contacts = 0
-    for n in range(short_pass(unless_stalled(s, s.counts.contacts))):
+    for n in range(threads(unless_stalled(s, s.counts.contacts), 256)):
         contact = s.contacts[n]
         recall_crash(c, s, contact)
         for party in range(2):

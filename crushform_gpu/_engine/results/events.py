@@ -106,17 +106,15 @@ class Events:
         steps, turns, blocks, kinds, causes = zip(*self._notes, strict=True)
         self._notes, self._noted = [], 0
         kind, sizes = np.concatenate(kinds), [len(block) for block in blocks]
-        reports, note = joined(list(blocks)), np.repeat(np.arange(len(blocks)), sizes)
+        reports, note = joined(list(blocks)), np.arange(len(blocks)).repeat(sizes)
         population, settings, plan = self._setup.population, self._setup.settings, self._setup.plan
         vehicle, unit, is_tree = reports["owner"].copy(), reports["unit"].copy(), kind >= Event.TREE_HIT
         owner = 2 * vehicle
         if has_trees := is_tree.any():
             owner[is_tree] = 2 * (population.starts + population.sizes)[vehicle[is_tree] // plan.tree_count] - 1
             unit[is_tree] = 0
-        moment = np.array(steps) - steps[0], np.array(turns) - min(turns)
-        order = order_by(
-            moment[0].take(note), owner, moment[1].take(note), reports["source"], reports["signal"] + 1, unit
-        )
+        step, turn = np.array(steps).take(note), np.array(turns).take(note)
+        order = order_by(step - steps[0], owner, turn - min(turns), reports["source"], reports["signal"] + 1, unit)
         order = order[kind.take(order) >= 0]
         kind, unit, owner = kind.take(order), unit.take(order), owner.take(order)
         tree = pusher = np.full(len(kind), -1, np.int32)
@@ -129,8 +127,8 @@ class Events:
         word = (place * settings.tags.shape[1] + sort) * settings.tags.shape[2] + unit
         intensity = _BASE.take(place) + value / _LOUDEST.take(place) + strength * _OF_STRENGTH.take(place)
         values: tuple[Array, ...] = (
-            np.array(steps).take(note.take(order)), owner, kind, settings.unit_names.take(word),
-            np.concatenate(causes).take(order), value, settings.tags.take(word), intensity.clip(0, 1), tree, pusher,
+            step.take(order), owner, kind, settings.unit_names.take(word),
+            np.concatenate(causes).take(order), value, settings.tags.take(word), np.maximum(np.minimum(intensity, 1), 0), tree, pusher,
         )  # fmt: skip
         columns = zip(_DESCRIBED.items(), values, strict=True)
         rows = {name: column.astype(dtype, copy=False) for (name, dtype), column in columns}

@@ -23,7 +23,6 @@ from crushform_gpu.kernels.views import LANES
 
 SMALL_SCENE = 24  # bodies; up to this many, trying them all is quicker than a grid
 _MOST_STEPS = 1 << 29  # in a duration on the device, so that two of them add up within 32 bits
-
 MOST_IN_A_SMALL_WORLD = 1024  # vehicles
 
 
