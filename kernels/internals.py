@@ -45,6 +45,17 @@ ti.lang.ast.ast_transformer_utils.ASTTransformerContext.get_pos_info = lambda co
 )
 # Plain Python that builds expressions is how our small helpers work, so it needs no warning.
 _ast.ASTTransformer.warn_if_is_external_func = staticmethod(lambda context, node: None)
+_NOWHERE, _checked_constant = _core.DebugInfo(""), ti.lang.expr.make_constant_expr
+
+
+def _constant(value: Any, kind: Any) -> Any:
+    """Taichi looks up its type's limits anew for every int."""
+    if type(value) is int and kind is None and abs(value) < 1 << 31:
+        return SimpleNamespace(ptr=_core.make_const_expr_int(ti.i32, value))
+    return _checked_constant(value, kind)
+
+
+ti.lang.expr.make_constant_expr = _constant
 
 
 class Strided(NamedTuple):
@@ -104,6 +115,11 @@ def assign(place: Any, value: Any) -> None:
 
 def at(array: Any, index: Any) -> Any:
     """An element of an array or a vector."""
+    if isinstance(array, ti.lang.any_array.AnyArray):  # most are, and Taichi's own way first tries every other sort
+        indices = _core.ExprGroup()
+        indices.push_back(expression(index).ptr)
+        builder = _impl.get_runtime().compiling_callable.ast_builder()
+        return ti.lang.expr.Expr(builder.expr_subscript(array.ptr, indices, _NOWHERE))
     return _impl.subscript(None, array, index)
 
 

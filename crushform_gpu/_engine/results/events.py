@@ -128,7 +128,8 @@ class Events:
         intensity = _BASE.take(place) + value / _LOUDEST.take(place) + strength * _OF_STRENGTH.take(place)
         values: tuple[Array, ...] = (
             step.take(order), owner, kind, settings.unit_names.take(word),
-            np.concatenate(causes).take(order), value, settings.tags.take(word), np.maximum(np.minimum(intensity, 1), 0), tree, pusher,
+            np.concatenate(causes).take(order), value, settings.tags.take(word),
+            np.maximum(np.minimum(intensity, 1), 0), tree, pusher,
         )  # fmt: skip
         columns = zip(_DESCRIBED.items(), values, strict=True)
         rows = {name: column.astype(dtype, copy=False) for (name, dtype), column in columns}
@@ -146,7 +147,7 @@ class Events:
         for first, end in pairwise(edges):
             times[first:end] = self._setup.seconds(int(steps[first]))
         vehicle = (owner >> 1).astype(np.intp)
-        named = {"scene": population.scene.take(vehicle), "time": times}
+        named: Columns = {"scene": population.scene.take(vehicle), "time": times}
         named["vehicle"] = np.where(owner & 1, rows["pusher"], population.vehicle.take(vehicle))
         return {name: named[name] if name in named else rows[name] for name in _TABLE_COLUMNS}
 
