@@ -49,11 +49,6 @@ class Values(Traced):
         raise AttributeError(name)
 
 
-def loaded(row: Row) -> Values:
-    """All its fields, read once. A store to any table makes the compiler read every table again."""
-    return Values(**{name: getattr(row, name) for name in row._record.fields})
-
-
 def copy_fields(record: type[Record], source: Row, target: Row) -> None:
     for name in record.fields:
         assign(getattr(target, name), getattr(source, name))
