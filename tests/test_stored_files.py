@@ -10,6 +10,7 @@ import pytest
 
 import crushform_gpu as cf
 from crushform_gpu._runfile.datasets import FORMAT_VERSION
+from crushform_gpu.kernels import runtime
 
 pytestmark = pytest.mark.parametrize(
     "folder",
@@ -116,7 +117,7 @@ def test_a_busy_world_goes_on_as_in_its_own_release(folder, backend):
             assert_reaches(world, later)
 
 
-def test_a_busy_world_is_saved_again_and_replayed(folder, backend, tmp_path):
+def test_a_busy_world_is_saved_again_and_replayed(folder, backend, tmp_path, monkeypatch):
     stored = json.loads((folder / "busy-world.json").read_text())
     with cf.load_world(folder / "busy-world.h5", backend) as world:
         world.save(tmp_path / "again.h5")
@@ -124,6 +125,7 @@ def test_a_busy_world_is_saved_again_and_replayed(folder, backend, tmp_path):
         world.step(150)
         assert_reaches(world, stored["later"]["180"])
         world.save(tmp_path / "end.h5")
+    monkeypatch.setattr(runtime.started, "device", "another")  # one name covers processors whose last bits differ
     for source, reached in ((folder / "busy-world.h5", stored["saved"]), (tmp_path / "end.h5", stored["later"]["180"])):
         cf.replay(source, tmp_path / "seen.h5", scene=[1, 3], backend=backend, force=True)
         with cf.open_run(tmp_path / "seen.h5") as seen:

@@ -33,8 +33,7 @@ try:
 except ImportError:  # it came with pandas 3
     create_dataframe_from_blocks = None
 
-_EVENT_COLUMNS = pd.Index(list(TABLES["events"]))
-_PLACES = list(np.arange(len(_EVENT_COLUMNS))[:, None])
+_PLACES = list(np.arange(len(TABLES["events"]))[:, None])
 Numbers = ArrayLike | None
 _WHOLE_FACE_CM = 1e4  # a press with no size covers any vehicle
 
@@ -64,6 +63,7 @@ class World(Reader):
             for name, c in TABLES["events"].items()
             if c.words
         }
+        self._event_columns = pd.Index(list(TABLES["events"]))
         self._no_events = self._event_frame(empty("events"))
 
     @property
@@ -134,7 +134,7 @@ class World(Reader):
             for own, place in zip(columns.values(), _PLACES, strict=True)
         ]
         return create_dataframe_from_blocks(
-            blocks, pd.RangeIndex.from_range(range(len(events["time"]))), _EVENT_COLUMNS.view()
+            blocks, pd.RangeIndex.from_range(range(len(events["time"]))), self._event_columns.view()
         )
 
     def apply_hits(
