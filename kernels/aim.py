@@ -125,12 +125,17 @@ def _aim(c: Constants, s: State, n: Int, hit: Row) -> None:
         _strike_glass(c, s, n, hit, is_outside)
 
 
+@func
+def aim_from(c: Constants, s: State, hits: Any, first: Int) -> None:
+    """All of a vehicle's hits, if this is its first."""
+    if leads_its_vehicle(hits, first):
+        for n in range(first, end_of_vehicle(s, hits, first)):
+            _aim(c, s, n, hits[n])
+
+
 @Kernel
-def aim_hits(c: Constants, s: State, hits: Any, given: Int) -> None:
-    """Of the hits that Python has `given`, or else of this step's crashes."""
-    if given > 0:
-        s.counts.hits = given
-    for first in range(threads(unless_stalled(s, s.counts.hits))):
-        if leads_its_vehicle(hits, first):
-            for n in range(first, end_of_vehicle(s, hits, first)):
-                _aim(c, s, n, hits[n])
+def aim_hits(c: Constants, s: State, hits: Any, count: Int) -> None:
+    """Those that Python has given."""
+    s.counts.hits = count
+    for first in range(threads(unless_stalled(s, count), 256)):
+        aim_from(c, s, hits, first)

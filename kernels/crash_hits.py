@@ -1,6 +1,7 @@
-"""From crashes that have ended to hits: one for each vehicle, on its skin, in the order of its pairs."""
+"""From crashes that have ended to aimed hits: one for each vehicle, on its skin, in the order of its pairs."""
 
 from crushform_gpu._sample_counts import PROFILE_SAMPLES
+from crushform_gpu.kernels.aim import aim_from
 from crushform_gpu.kernels.algebra import clamp, level, stacked, vector
 from crushform_gpu.kernels.constants import Constants
 from crushform_gpu.kernels.groups import clear_groups, join_group, sort_groups
@@ -67,3 +68,5 @@ def make_hits(c: Constants, s: State, is_logged: Int) -> None:
         s.hits[n].crash = member.key
     if s.counts.stall == 0:
         s.counts.hits, s.counts.ended = s.counts.members, 0
+    for n in range(short_pass(unless_stalled(s, s.counts.hits))):
+        aim_from(c, s, s.hits, n)

@@ -24,9 +24,10 @@ from crushform_gpu.kernels.internals import ti
 from crushform_gpu.kernels.lattice import Bank, interpolate, is_in, tile_of
 from crushform_gpu.kernels.launch import Int, Kernel, Row, func, short_pass, threads
 from crushform_gpu.kernels.panes import swing_of
+from crushform_gpu.kernels.prefetch import ahead_of, prefetch
 from crushform_gpu.kernels.probes import vehicle_at
 from crushform_gpu.kernels.state import PartState, State, apart_on_map, now, swept_pose
-from crushform_gpu.kernels.swing import stop_part
+from crushform_gpu.kernels.swing import loosen_part, stop_part
 from crushform_gpu.kernels.tables import push, renew
 
 OUTLINE_POINTS = 48
@@ -51,31 +52,46 @@ def _keep_shape(s: State, vehicle: Row, definition: Row, shape: Row, lost: Row) 
                 s.directories[lost.directory + tile] = entry
 
 
+@func
+def _hold_part(c: Constants, s: State, bank: Bank, command: Row) -> None:
+    vehicle, part = s.vehicles[command.owner], s.parts[command.row]
+    definition = c.definitions[vehicle.definition]
+    if part.lost == 0:
+        part.lost = ti.atomic_add(s.counts.lost_parts, 1) + 1
+        s.lost_parts[part.lost].directory = ti.atomic_add(s.counts.directory_words, definition.tile_count)
+    lost, number = s.lost_parts[part.lost], definition.kind * c.part_slots + command.unit
+    _keep_shape(s, vehicle, definition, c.parts[number], lost)
+    directory = ti.select(c.parts[number].lies_dented, vehicle.directory, 0)
+    low, high = vector(1e30, 1e30, 1e30), vector(-1e30, -1e30, -1e30)
+    for sample in range(number * OUTLINE_POINTS, (number + 1) * OUTLINE_POINTS):
+        rest = c.outlines[sample]
+        point = rest * vehicle.scale + interpolate(s, bank, directory, definition, rest)
+        low, high = ti.min(low, point), ti.max(high, point)
+    lost.part, lost.low, lost.high, lost.lost_at = command.row, low, high, now(s)
+    part.state, vehicle.has_loose_parts = PartState.HELD.value, 1
+    stop_part(s, part)
+    if lost.is_listed == 0:
+        lost.is_listed = 1
+        push(s.held, part.lost)
+        ti.atomic_add(s.counts.held, 1)
+
+
 @Kernel
-def hold_parts(c: Constants, s: State, bank: Bank, commands: Any, count: Int) -> None:
-    for n in range(threads(count, 8)):
-        command = commands[n]
-        if is_in(bank, command.owner):
-            vehicle, part = s.vehicles[command.owner], s.parts[command.row]
-            definition = c.definitions[vehicle.definition]
-            if part.lost == 0:
-                part.lost = ti.atomic_add(s.counts.lost_parts, 1) + 1
-                s.lost_parts[part.lost].directory = ti.atomic_add(s.counts.directory_words, definition.tile_count)
-            lost, number = s.lost_parts[part.lost], definition.kind * c.part_slots + command.unit
-            _keep_shape(s, vehicle, definition, c.parts[number], lost)
-            directory = ti.select(c.parts[number].lies_dented, vehicle.directory, 0)
-            low, high = vector(1e30, 1e30, 1e30), vector(-1e30, -1e30, -1e30)
-            for sample in range(number * OUTLINE_POINTS, (number + 1) * OUTLINE_POINTS):
-                rest = c.outlines[sample]
-                point = rest * vehicle.scale + interpolate(s, bank, directory, definition, rest)
-                low, high = ti.min(low, point), ti.max(high, point)
-            lost.part, lost.low, lost.high, lost.lost_at = command.row, low, high, now(s)
-            part.state, vehicle.has_loose_parts = PartState.HELD.value, 1
-            stop_part(s, part)
-            if lost.is_listed == 0:
-                lost.is_listed = 1
-                push(s.held, part.lost)
-                ti.atomic_add(s.counts.held, 1)
+def command_parts(c: Constants, s: State, bank: Bank, commands: Any, count: Int) -> None:
+    """Each signal is the state to enter. A part's commands follow each other, and the first one's thread does all."""
+    for first in range(threads(count, 16)):
+        for soon in range(first, ahead_of(first, count)):
+            vehicle, part = s.vehicles[commands[soon].owner], s.parts[commands[soon].row]
+            tiles = vehicle.directory
+            prefetch(s, part.state, part.lost, s.directories[tiles], s.directories[tiles + c.most_tiles - 1])
+        if is_in(bank, commands[first].owner) and (first == 0 or commands[first - 1].row != commands[first].row):
+            n = first
+            while n < count and commands[n].row == commands[first].row:
+                if commands[n].signal == PartState.SWINGING.value:
+                    loosen_part(c, s, bank, commands[n])
+                else:
+                    _hold_part(c, s, bank, commands[n])
+                n += 1
 
 
 @func
@@ -127,6 +143,10 @@ def release_parts(c: Constants, s: State) -> None:
     """At the end of a step: throw the held parts that no other vehicle is near."""
     renew(s.held, 1)
     for place in range(threads(s.held.extent.old_count, 32)):
+        for soon in range(place, ahead_of(place, s.held.extent.old_count)):
+            lost = s.lost_parts[s.held.items[s.held.extent.old_first + soon]]
+            n = ti.raw_div(lost.part, c.part_slots)
+            prefetch(s, lost.holder, s.parts[lost.part].state, s.vehicles[n].definition, s.bodies[n].mode)
         row = s.held.items[s.held.extent.old_first + place]
         lost = s.lost_parts[row]
         n, is_kept = lost.part // c.part_slots, False

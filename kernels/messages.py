@@ -85,7 +85,7 @@ class Report(Record):
     owner = ints()  # a vehicle, or a trunk
     unit = ints()  # its pane or part; of a trunk, the vehicle that last struck it
     row = ints()  # owner x slots + unit; a trunk's own
-    signal = ints()
+    signal = ints()  # in a command to a part, the state that it enters
     source = ints()  # the hit or burst that caused it, which orders reports
     value = floats()  # the event's
     strength = floats()  # of a crack: 0 at its threshold, and 1 where the pane would break

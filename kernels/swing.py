@@ -8,9 +8,10 @@ from crushform_gpu.kernels.constants import GRAVITY, Constants
 from crushform_gpu.kernels.internals import hold, ti
 from crushform_gpu.kernels.judge import measure
 from crushform_gpu.kernels.lanes import Lanes, Vec, in_lanes, lane_count, size_of
-from crushform_gpu.kernels.lattice import Bank, is_in
+from crushform_gpu.kernels.lattice import Bank
 from crushform_gpu.kernels.launch import Float, Int, Kernel, Row, func, short_pass, simd_kernel, threads
 from crushform_gpu.kernels.messages import Signal, report_value
+from crushform_gpu.kernels.prefetch import prefetch
 from crushform_gpu.kernels.state import Mode, PartState, State, unless_stalled
 from crushform_gpu.kernels.tables import push, renew
 from crushform_gpu.kernels.views import Values
@@ -65,23 +66,20 @@ def sift_swinging(c: Constants, s: State, scans: Int) -> None:
     s.counts.swinging = s.swinging.extent.count
 
 
-@Kernel
-def loosen_parts(c: Constants, s: State, bank: Bank, commands: Any, count: Int) -> None:
-    """Each springs open on the least dented of its mounts."""
-    for n in range(threads(count)):
-        command = commands[n]
-        if is_in(bank, command.owner):
-            vehicle, part = s.vehicles[command.owner], s.parts[command.row]
-            hinge = c.hinges[vehicle.definition * c.part_slots + command.unit]
-            mounts = c.parts[c.definitions[vehicle.definition].kind * c.part_slots + command.unit].mount_count
-            chosen, least = 0, 1e30
-            for mount in range(ti.select(mounts > 1, mounts, 0)):
-                most, mean, _ = measure(c, s, bank, vehicle, c.slots.mounts + command.unit * c.mount_slots + mount)
-                if most + 1e-3 * mean < least:  # the mean settles a tie
-                    chosen, least = mount, most + 1e-3 * mean
-            part.state, part.mount, part.angle, part.travel = PartState.SWINGING.value, chosen, 0.0, 0.0
-            part.rate, part.settling, vehicle.has_loose_parts = hinge.spring_open, hinge.settle_steps, 1
-            _start_part(s, command.row)
+@func
+def loosen_part(c: Constants, s: State, bank: Bank, command: Row) -> None:
+    """It springs open on the least dented of its mounts."""
+    vehicle, part = s.vehicles[command.owner], s.parts[command.row]
+    hinge = c.hinges[vehicle.definition * c.part_slots + command.unit]
+    mounts = c.parts[c.definitions[vehicle.definition].kind * c.part_slots + command.unit].mount_count
+    chosen, least = 0, 1e30
+    for mount in range(ti.select(mounts > 1, mounts, 0)):
+        most, mean, _ = measure(c, s, bank, vehicle, c.slots.mounts + command.unit * c.mount_slots + mount)
+        if most + 1e-3 * mean < least:  # the mean settles a tie
+            chosen, least = mount, most + 1e-3 * mean
+    part.state, part.mount, part.angle, part.travel = PartState.SWINGING.value, chosen, 0.0, 0.0
+    part.rate, part.settling, vehicle.has_loose_parts = hinge.spring_open, hinge.settle_steps, 1
+    _start_part(s, command.row)
 
 
 def _turn_of(angle: Any) -> Vec:
@@ -184,6 +182,11 @@ def swing_parts(c: Constants, s: State) -> None:
             scale=3, pin=3, axis=3, arm=3, gyration=1, stop=1, damping=1, restitution=1, angle=1, rate=1, moves=1,
             heading=2, spin=1, acceleration=3, delta_v=3,
         )  # fmt: skip
+        for lane in range(count):
+            row = s.swinging.items[first + lane]
+            n = ti.raw_div(row, c.part_slots)
+            part, body = s.parts[row], s.bodies[n]
+            prefetch(s, part.state, part.is_moving, body.mode, body.last_delta_v[2], s.vehicles[n].scale[0])
         for lane in range(count):
             if s.parts[s.swinging.items[first + lane]].is_moving != 0:
                 _gather(c, s, p, lane, s.swinging.items[first + lane])

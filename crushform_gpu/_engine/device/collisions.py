@@ -97,7 +97,6 @@ class Collisions:
             if self._exchange.may_have(self._exchange.counts.ended):
                 self._denting.reserve(self._state.hit_room)
                 make_hits(self._c, self._state, is_logged)
-                self._denting.aim(self._state.hits)
                 self._denting.dent(self._state.hits, not is_logged)
 
         return Phase(launch, lambda: self._reserve_hits(3 * self._exchange.counts.ended))

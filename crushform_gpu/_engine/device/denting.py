@@ -41,8 +41,8 @@ class Denting:
         self._exchange.assume(hits=len(hits))
         return self.given.lend(hits), hits
 
-    def aim(self, hits: Table, given: int = 0) -> None:
-        aim_hits(self._c, self._state, hits, given)
+    def aim(self, hits: Table, count: int) -> None:
+        aim_hits(self._c, self._state, hits, count)
 
     def dent(self, hits: Table, has_crashed: bool) -> None:
         """Those that wait. `has_crashed` is for the crashes of vehicles that the engine moves."""

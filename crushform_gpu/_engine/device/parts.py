@@ -12,12 +12,12 @@ from crushform_gpu._engine.stored import Saved, Stored, fields_of
 from crushform_gpu._tables.words import Fate
 from crushform_gpu.kernels.constants import Ground
 from crushform_gpu.kernels.lattice import CHANNELS
-from crushform_gpu.kernels.lost_parts import BOUNCE, FRICTION, hold_parts, locate_held_parts, release_parts
+from crushform_gpu.kernels.lost_parts import BOUNCE, FRICTION, command_parts, locate_held_parts, release_parts
 from crushform_gpu.kernels.messages import Report
 from crushform_gpu.kernels.readings import NodeBlock
 from crushform_gpu.kernels.records import from_stamps
 from crushform_gpu.kernels.state import Flight, LostPart, PartRow, PartState, State
-from crushform_gpu.kernels.swing import loosen_parts, sift_swinging, swing_parts
+from crushform_gpu.kernels.swing import sift_swinging, swing_parts
 from crushform_gpu.kernels.tables import Table
 from crushform_gpu.kernels.views import LANES
 
@@ -45,19 +45,19 @@ class Parts:
         lost.reserve(max(lattices.most_lost_parts, self._c.vehicle_count // 8) + 1, lost.rows)
         lattices.reserve(0)
 
-    def loosen(self, commands: Array) -> None:
-        self._expect_swings(len(commands))
-        self._commands.lend(commands)
+    def command(self, reports: Array, states: Array) -> None:
+        """Have the parts of these reports, which are in order of their rows, swing or come off. It changes them."""
+        held = int(np.count_nonzero(states == PartState.HELD.value))
+        if held:
+            self._reserve_lost(held)
+            self._exchange.assume(held=1)
+        if held < len(states):
+            self._expect_swings(len(states) - held)
+            self._exchange.assume(moving_parts=1)
+        reports["signal"] = states
+        self._commands.lend(reports)
         for bank in self._lattices.banks:
-            loosen_parts(self._c, self._state, bank, self._commands, len(commands))
-        self._exchange.assume(moving_parts=1)
-
-    def hold(self, commands: Array) -> None:
-        self._reserve_lost(len(commands))
-        self._commands.lend(commands)
-        for bank in self._lattices.banks:
-            hold_parts(self._c, self._state, bank, self._commands, len(commands))
-        self._exchange.assume(held=1)
+            command_parts(self._c, self._state, bank, self._commands, len(reports))
 
     @property
     def may_swing(self) -> bool:

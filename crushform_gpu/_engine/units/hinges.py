@@ -12,9 +12,9 @@ from crushform_gpu._engine.units.machine import Machine, Transition, chosen
 from crushform_gpu._tables.words import Attachment, Cause, Event
 from crushform_gpu.kernels.messages import Report, Signal
 from crushform_gpu.kernels.records import joined
-from crushform_gpu.kernels.state import State
+from crushform_gpu.kernels.state import PartState, State
 
-_LOOSEN, _HOLD = 1, 2
+_LOOSEN, _HOLD = PartState.SWINGING, PartState.HELD
 _ATTACHED, _SWINGING = [Attachment.ATTACHED], [Attachment.SWINGING]
 _ON, _OFF = [*_ATTACHED, *_SWINGING], Attachment.DETACHED
 # fmt: off
@@ -72,10 +72,8 @@ class Hinges:
         event, cause, command, is_change = _MACHINE.run(self.attachment, reports)
         self.cause[reports["row"][is_change]] = cause[is_change]
         self._events.emit(turn, reports, event, cause)
-        if len(loose := chosen(reports, command == _LOOSEN)):
-            self._parts.loosen(loose)
-        if len(off := chosen(reports, command == _HOLD)):
-            self._parts.hold(off)
+        if len(places := command.nonzero()[0]):
+            self._parts.command(reports.take(places), command.take(places))
 
     def repair(self, vehicles: Array, announce: bool) -> None:
         slots = self._setup.constants.part_slots
