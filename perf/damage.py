@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+import crushform_gpu as cf
 from crushform_gpu._arrays import Array, Columns
 from crushform_gpu.kernels import devices, runtime
 from crushform_gpu.kernels.lattice import TILE
@@ -16,22 +17,11 @@ from perf.peers.numpy_judge import NumpyJudge
 from perf.work import as_keywords, draw_hits, rules_of, sedans
 
 
-def dent_stage(options: Options, report: Report) -> None:
-    """Each round strikes every sedan once more, so later rounds meet dented lattices."""
-    count = options.sized(50_000 if options.backend in ("cpu", "vulkan") or not devices.cuda_devices() else 250_000)
-    world = sedans(count, options.backend, {"vehicle.glass": False, "profile.hinged_parts": False})
-    simulation, rng, bodies = world._simulation, np.random.default_rng(0), np.arange(count, dtype="i4")
-    rules = rules_of(simulation.setup)
-    peers: dict[str, Any] = {"NumPy": NumpyFleet(rules, count), "Numba": NumbaFleet(rules, count)}
-    if devices.cuda_devices() and find_spec("cupy"):
-        from perf.peers.cuda_dent import CudaFleet, copy_bytes_per_second
-
-        peers["CUDA"] = CudaFleet(rules, count)
-        report.add("GPU memory copy [GB/s]", copy_bytes_per_second() / 1e9)
-    else:
-        report.add("raw CUDA kernel and GPU memory copy", "skipped: they need an NVIDIA GPU and CuPy")
-    watches = {name: Stopwatch() for name in ("ours", *peers)}
-    for _ in range(options.rounds + 1):
+def _dent_in_turn(world: cf.World, peers: dict[str, Any], rounds: int) -> tuple[dict[str, Stopwatch], Array]:
+    """Each round strikes every sedan once more, so later rounds meet dented lattices. Also returns some of ours."""
+    simulation, rng, count = world._simulation, np.random.default_rng(0), len(world.scenes)
+    bodies, watches = np.arange(count, dtype="i4"), {name: Stopwatch() for name in ("ours", *peers)}
+    for _ in range(rounds + 1):
         hits = draw_hits(simulation.setup, bodies, rng)
         lent = table, _ = simulation.denting.lend(HitRow.rows(count, **hits, target=-1))
         simulation.denting.aim(table, count)
@@ -45,14 +35,38 @@ def dent_stage(options: Options, report: Report) -> None:
             with watches[name].round():
                 peer.dent(hits)
     sample = bodies[:: max(1, count // 500)]
-    ours = simulation.lattices.read(sample, rules.numbers.shape, range(3))
+    ours = simulation.lattices.read(sample, rules_of(simulation.setup).numbers.shape, range(3))
     for name, peer in peers.items():
         require(np.abs(ours - peer.displacement(sample)).max() < 0.01, f"{name}'s lattices")
+    return watches, ours
+
+
+def dent_stage(options: Options, report: Report) -> None:
+    count = options.sized(50_000 if options.backend in ("cpu", "vulkan") or not devices.cuda_devices() else 250_000)
+    world = sedans(count, options.backend, {"vehicle.glass": False, "profile.hinged_parts": False})
+    simulation, rules = world._simulation, rules_of(world._simulation.setup)
+    peers: dict[str, Any] = {"NumPy": NumpyFleet(rules, count), "Numba": NumbaFleet(rules, count)}
+    if devices.cuda_devices() and find_spec("cupy"):
+        from perf.peers.cuda_dent import CudaFleet, copy_bytes_per_second
+
+        peers["CUDA"] = CudaFleet(rules, count)
+        report.add("GPU memory copy [GB/s]", copy_bytes_per_second() / 1e9)
+    else:
+        report.add("raw CUDA kernel and GPU memory copy", "skipped: they need an NVIDIA GPU and CuPy")
+    watches, ours = _dent_in_turn(world, peers, options.rounds)
     for name, watch in watches.items():
         report.add(f"{name} [million hits/s]", count / watch.median / 1e6)
     for name, target in (("NumPy", None), ("Numba", 1.5), ("CUDA", 0.8)):
         if name in peers:
             report.add(f"ours / {name}", watches[name].median / watches["ours"].median, at_least=target)
+
+    # The peers first touch their dense lattices in the round that is not counted, while ours take new tiles from the
+    # system in every round. A repaired fleet keeps its tiles, so the same hits then time the kernels alone.
+    peers["Numba"].repair()
+    simulation.denting.repair(np.arange(count, dtype="i4"))
+    again, _ = _dent_in_turn(world, {"Numba": peers["Numba"]}, options.rounds)
+    report.add("ours, after a repair [million hits/s]", count / again["ours"].median / 1e6)
+    report.add("ours / Numba, after a repair", again["Numba"].median / again["ours"].median)
     tiles = simulation.state.tiles_used.first(len(simulation.lattices.banks)).sum()
     report.add("lattice memory a vehicle, at the end [kB]", tiles * TILE * 4 / count / 1e3)
     report.add("state hash", state_hash(ours))

@@ -37,6 +37,10 @@ class NumbaFleet:
     def displacement(self, bodies: Array) -> Array:
         return untiled(self.lattices[bodies], self.rules.numbers.shape)
 
+    def repair(self) -> None:
+        """As in the engine, the count of dents goes on, so that later ones get new noise."""
+        self.lattices[:], self.bounds[:] = 0, 0
+
     def dent(self, hits: Columns) -> None:
         rules = self.rules
         geometry = tuple(rules.low), tuple(rules.cell), rules.numbers.shape, rules.nodes[3].max()
