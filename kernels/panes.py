@@ -6,7 +6,7 @@ from crushform_gpu._sample_counts import PANE_GRID
 from crushform_gpu.kernels.algebra import about, clamp, dot, greatest, length, vector
 from crushform_gpu.kernels.constants import Constants
 from crushform_gpu.kernels.internals import hold, ti
-from crushform_gpu.kernels.launch import Float, Int, Kernel, Row, Vector, func, threads
+from crushform_gpu.kernels.launch import Float, Int, Kernel, Row, Vector, func, short_pass, threads
 from crushform_gpu.kernels.messages import Signal, report
 from crushform_gpu.kernels.prefetch import ahead_of, prefetch
 from crushform_gpu.kernels.records import Record, floats, ints
@@ -128,7 +128,7 @@ def _place_crack(c: Constants, s: State, new: Row) -> None:
 @Kernel
 def place_cracks(c: Constants, s: State, commands: Any, count: Int) -> None:
     """A pane's commands follow each other, and the first one's thread does them all."""
-    for first in range(threads(count, 256)):
+    for first in range(short_pass(count)):
         for soon in range(first, ahead_of(first, count)):
             prefetch(s, s.vehicles[commands[soon].owner].definition, s.cracks[commands[soon].row * MAX_CRACKS].radius)
         if first == 0 or commands[first - 1].row != commands[first].row:

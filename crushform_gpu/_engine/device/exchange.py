@@ -28,7 +28,7 @@ class Phase(NamedTuple):
 
 
 class Answers(NamedTuple):
-    reports: Array
+    reports: Array  # on the CPU, the next launch writes over them
     hits: Array
     is_paused: bool  # some of the hits have yet to dent
 
@@ -85,7 +85,7 @@ class Exchange:
         state, counts = self._state, self.counts
         if counts.stall:
             return None
-        reports = state.reports.first(counts.reports) if counts.reports else _NO_REPORTS
+        reports = state.reports.peek(counts.reports) if counts.reports else _NO_REPORTS
         hits = lent[1] if lent else state.hits.first(counts.hits) if counts.hits else _NO_HITS
         return self._take(reports, hits)
 
