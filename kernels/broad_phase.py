@@ -234,7 +234,9 @@ def find_pairs_in_scenes(c: Constants, s: State, has_drawn_parked: Int) -> None:
         body = s.listed[n]
         low, high, scene = s.bodies[body].low, s.bodies[body].high, s.bodies[body].scene
         first, vehicles = c.scenes[scene].first_vehicle, c.scenes[scene].vehicle_count
-        for member in range(vehicles + c.fixture_count):
+        # Of two listed bodies the first finds the second, so one looks back only for the parked.
+        start = ti.select(s.counts.listed == c.vehicle_count, body - first + 1, 0)
+        for member in range(start, vehicles + c.fixture_count):
             other = member + ti.select(member < vehicles, first, c.vehicle_count + scene * c.fixture_count - vehicles)
             if overlap(low, high, s.bodies[other]) & (other != body):
                 if other > body or s.bodies[other].is_listed == 0:

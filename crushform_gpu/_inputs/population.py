@@ -20,7 +20,7 @@ class Population:
         self.scenes = np.asarray(scenes, np.int32)  # the run's own scene numbers, ascending
         self.sizes = plan.scene_sizes[self.scenes % len(plan.scene_sizes)].astype(np.int32)
         self.starts = (np.cumsum(self.sizes) - self.sizes).astype(np.int32)  # each scene's first body
-        self.count = int(self.sizes.sum())
+        self.count, self.widest = int(self.sizes.sum()), int(self.sizes.max(initial=0))
         self.local_scene = np.repeat(np.arange(len(self.scenes), dtype=np.int32), self.sizes)
         self.scene = self.scenes[self.local_scene]
         self.vehicle = np.arange(self.count, dtype=np.int32) - self.starts[self.local_scene]
@@ -139,17 +139,17 @@ class Population:
 
     def select(self, scene: ArrayLike | None, vehicle: ArrayLike | None) -> Array:
         """The bodies that numbers pick, broadcast together; None is every one. Only ragged scenes give -1."""
-        widest = int(self.sizes.max())
         if scene is None:
             local = np.arange(len(self.scenes)).reshape(-1, *[1] * np.ndim(0 if vehicle is None else vehicle))
             local = local if len(self.scenes) > 1 else np.array(0)
         else:
             local = self.local(scene)
         if vehicle is None:
-            if widest == 1:
+            if self.widest == 1:
                 return np.asarray(np.where(self.sizes[local] > 0, self.starts[local], -1))
-            local, number = local[..., None], np.arange(widest, dtype=np.int32)
-            return np.where(number < self.sizes[local], self.starts[local] + number, -1)
+            local, number = local[..., None], np.arange(self.widest, dtype=np.int32)
+            bodies, is_ragged = self.starts[local] + number, self.count < self.widest * len(self.scenes)
+            return np.where(number < self.sizes[local], bodies, -1) if is_ragged else bodies
         number = _whole(vehicle, "vehicle")
         try:
             number, limit = np.broadcast_arrays(number, self.sizes[local])

@@ -85,7 +85,7 @@ class Reader(ABC):
         columns = self._stored("damage", time, None, ("scene", "vehicle", name))
         if name in ("scene", "vehicle"):  # undamaged vehicles have these too
             columns = {"scene": self._population.scene, "vehicle": self._population.vehicle}
-        values = np.zeros((len(self._population.scenes), self._population.sizes.max()), TABLES["damage"][name].dtype)
+        values = np.zeros((len(self._population.scenes), self._population.widest), TABLES["damage"][name].dtype)
         values[self._population.local(columns["scene"]), columns["vehicle"]] = columns[name]
         return values
 

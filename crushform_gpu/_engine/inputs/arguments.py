@@ -22,7 +22,7 @@ class Arguments:
         scene, vehicle = self._given.pop("scene", None), self._given.pop("vehicle", None)
         bodies = population.select(scene, vehicle)
         shapes = {"scene and vehicle": bodies.shape} | {name: value.shape for name, value in self._given.items()}
-        has_vehicle_axis = vehicle is None and population.sizes.max() > 1
+        has_vehicle_axis = vehicle is None and population.widest > 1
         if scene is None and len(population.scenes) > 1:
             bodies = self._put_scenes_first(bodies, vehicle)
         elif vehicle is None and scene is not None and scene.ndim:

@@ -79,7 +79,7 @@ class HitTotals:
     def last_call_delta_v(self) -> Array:
         """(scenes, vehicles)."""
         population = self._population
-        summed = np.zeros((len(population.scenes), population.sizes.max()), np.float32)
+        summed = np.zeros((len(population.scenes), population.widest), np.float32)
         for block in self._last_call:
             places = (
                 population.local_scene[block["body"]] * np.intp(summed.shape[1]) + population.vehicle[block["body"]]

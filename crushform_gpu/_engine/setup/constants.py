@@ -34,7 +34,7 @@ def build_constants(population: Population, variants: Variants) -> k.Constants:
     panes, pane_cells, shard_tiles = shapes.panes(plan, variants.pane_slots)
     parts, outlines = shapes.parts(plan, variants.part_slots)
     walls, fixtures = plan.scenario.wall, len(plan.scenario.wall) + plan.tree_count
-    largest = int(population.sizes.max()) + fixtures
+    largest = population.widest + fixtures
     trunk_cm = np.array([200 * species.values["tree.radius_m"] for species in plan.species])[plan.trees[0]]
     scenes = k.SceneExtent.rows(len(population.scenes), first_vehicle=population.starts, vehicle_count=population.sizes)
     return k.Constants(
