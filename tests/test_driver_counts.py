@@ -50,9 +50,6 @@ def crash(counted, world):
 
 def test_crashes_wait_rarely_move_little_and_launch_the_same_in_a_larger_fleet(make_world, counted):
     (few, _), (many, events) = (crash(counted, side_impacts(make_world, cars)) for cars in (500, 5000))
-    print(
-        "waits", [[c["waits"] for c in own] for own in (few, many)], sum(few, Counter()), sum(many, Counter()), events
-    )
     assert max(cost["waits"] for cost in few + many) <= 4
     few, many = sum(few, Counter()), sum(many, Counter())
     assert many["launches"] < 1.15 * few["launches"]
