@@ -73,7 +73,7 @@ class World(Reader):
         return self._open
 
     def close(self) -> None:
-        """Free the world's memory."""
+        """Free the world's memory, but for at most 128 MiB that the CPU backend keeps for the next world."""
         self._open, self._handlers = None, []
 
     @property

@@ -6,6 +6,7 @@ import numpy as np
 import psutil
 
 from crushform_gpu._arrays import Array
+from crushform_gpu._engine.device import kept_tiles
 from crushform_gpu._engine.device.exchange import Exchange
 from crushform_gpu._engine.setup.setup import Setup
 from crushform_gpu._errors import InputError
@@ -43,6 +44,8 @@ class Lattices:
             self._most_tiles.append(int(worst[end] - worst[start]) + spare)
         state.tiles_used = Table(ints(), len(self.banks))
         exchange.tiles_used = np.zeros(len(self.banks), np.int32)
+        if runtime.on_cpu() and self.banks:
+            kept_tiles.keep_after(self, self.banks[0], state.tiles_used)
         self._directory_words = directory_words(c, c.most_tiles)
         exchange.set_counts(directory_words=self._directory_words)  # the first is every undented vehicle's
         most = (c.vehicle_count + 1) * self._directory_words + state.parts.rows * c.most_tiles
@@ -60,7 +63,10 @@ class Lattices:
             wanted = most if runtime.on_cpu() else min(most, used + vehicles * c.most_tiles)
             if wanted > bank.free.rows:
                 wanted = min(most, wanted + used // 2)
-                bank.tiles.resize((wanted + 1) * TILE, bank.tiles.rows)
+                if runtime.on_cpu():
+                    kept_tiles.take_over(bank, (wanted + 1) * TILE)
+                if (wanted + 1) * TILE > bank.tiles.rows:
+                    bank.tiles.resize((wanted + 1) * TILE, bank.tiles.rows)
                 bank.free.resize(wanted, bank.free.rows)
                 bank.spare.resize(TASKS * SPARE * runtime.on_cpu(), 0)
                 bank.lists.resize(TASKS * (c.most_tiles + LANES) * runtime.on_cpu(), 0)
