@@ -4,7 +4,19 @@ import math
 from typing import Any
 
 from crushform_gpu._sample_counts import TARGET_TRIANGLES
-from crushform_gpu.kernels.algebra import about, across, cross, dot, greatest, heading_of, level, turned, unit, vector
+from crushform_gpu.kernels.algebra import (
+    about,
+    across,
+    cross,
+    dot,
+    greatest,
+    heading_of,
+    length,
+    level,
+    turned,
+    unit,
+    vector,
+)
 from crushform_gpu.kernels.constants import Constants
 from crushform_gpu.kernels.hashing import AIM, draw, key_of, mix
 from crushform_gpu.kernels.internals import ti
@@ -12,6 +24,7 @@ from crushform_gpu.kernels.lattice import directory_words, in_cells
 from crushform_gpu.kernels.launch import Int, Kernel, Row, Vector, func, threads
 from crushform_gpu.kernels.messages import Outcome, Progress, Signal, report
 from crushform_gpu.kernels.panes import match_pane, swing_of
+from crushform_gpu.kernels.scrapes import lay_scrape
 from crushform_gpu.kernels.state import PartState, State, swept_pose, unless_stalled
 
 TARGET_ROWS = 1 + TARGET_TRIANGLES
@@ -34,8 +47,8 @@ def end_of_vehicle(s: State, hits: Any, first: Int) -> Int:
 
 
 @func
-def _side_and_clock(definition: Row, scale: Vector, point: Vector, direction: Vector) -> Any:
-    """Which of SIDES was hit, and the hour that the force came from (0: from above or below)."""
+def _side(definition: Row, scale: Vector, point: Vector, direction: Vector) -> Int:
+    """Which of SIDES was hit."""
     from_high = (point - definition.box_high * scale) / _SIDE_TRADE_CM - direction
     from_low = (definition.box_low * scale - point) / _SIDE_TRADE_CM + direction
     scores = vector(from_high[0], from_low[0], from_high[1], from_low[1], from_high[2])
@@ -43,10 +56,16 @@ def _side_and_clock(definition: Row, scale: Vector, point: Vector, direction: Ve
     for other in ti.static(range(1, 5)):
         if scores[other] > best:
             side, best = other, scores[other]
-    clock = 0
-    if direction[0] ** 2 + direction[1] ** 2 > 0.01:
-        clock = (int(ti.atan2(direction[1], -direction[0]) * (6 / math.pi) + 12.5) + 11) % 12 + 1
-    return side, clock
+    return side
+
+
+@func
+def note_force(hit: Row, force: Vector) -> None:
+    """The angle and the hour that a force came from, given its unit direction. From above or below, the hour is 0."""
+    degrees, clock = ti.atan2(force[1], -force[0]) * (180 / math.pi), 0
+    if force[0] ** 2 + force[1] ** 2 > 0.01:
+        clock = (int(degrees / 30 + 12.5) + 11) % 12 + 1
+    hit.pdof_deg, hit.clock = ti.select(degrees < -1e-3, degrees + 360, ti.abs(degrees)), clock
 
 
 @func
@@ -100,13 +119,15 @@ def _strike_glass(c: Constants, s: State, n: Int, hit: Row, is_outside: Int) -> 
 
 
 @func
-def _aim(c: Constants, s: State, n: Int, hit: Row) -> None:
+def _aim(c: Constants, s: State, n: Int, hit: Row, previous: Row) -> None:
     vehicle = s.vehicles[hit.body]
     definition = c.definitions[vehicle.definition]
+    if hit.is_scrape != 0:
+        lay_scrape(c, s, hit, previous)
     point, direction, has_target = _land(c, s, hit, vehicle, definition.kind)
     cells = in_cells(definition, point / vehicle.scale)
     is_outside = greatest(ti.max(-cells, cells - definition.resolution + 1)) > 1e-4
-    is_hard = hit.delta_v > definition.min_delta_v or hit.press_cm > 0
+    is_hard = hit.delta_v > definition.min_delta_v or hit.press_cm > 0 or hit.is_scrape != 0
     outcome = Outcome.NO_DENT.value
     if not has_target:
         outcome = Outcome.NO_TARGET.value
@@ -117,11 +138,14 @@ def _aim(c: Constants, s: State, n: Int, hit: Row) -> None:
         if vehicle.directory == 0:
             vehicle.directory = ti.atomic_add(s.counts.directory_words, directory_words(c, definition.tile_count))
     origin, heading = swept_pose(s.bodies[hit.body])
-    hit.side, hit.clock = _side_and_clock(definition, vehicle.scale, point, direction)
+    hit.side = _side(definition, vehicle.scale, point, direction)
+    if hit.other < 0:
+        note_force(hit, direction)
+        hit.total_delta_v, hit.speeds = hit.delta_v, vector(length(s.bodies[hit.body].velocity), 0.0)
     hit.cell, hit.offset = s.bodies[hit.body].cell, origin + turned(level(point) / 100, heading)
     hit.point, hit.direction, hit.outcome = point, direction, outcome
     hit.progress = ti.select(outcome == Outcome.DENTS.value, Progress.WAITING.value, Progress.DENTED.value)
-    if has_target and definition.judges_glass != 0:
+    if has_target and definition.judges_glass != 0 and hit.is_scrape == 0:
         _strike_glass(c, s, n, hit, is_outside)
 
 
@@ -130,7 +154,7 @@ def aim_from(c: Constants, s: State, hits: Any, first: Int) -> None:
     """All of a vehicle's hits, if this is its first."""
     if leads_its_vehicle(hits, first):
         for n in range(first, end_of_vehicle(s, hits, first)):
-            _aim(c, s, n, hits[n])
+            _aim(c, s, n, hits[n], hits[ti.max(n - 1, 0)])
 
 
 @Kernel

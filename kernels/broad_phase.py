@@ -33,6 +33,12 @@ def box_around(
     return hold(corner + whole(ti.floor, low * UNITS_PER_M)), hold(corner + whole(ti.ceil, high * UNITS_PER_M))
 
 
+def swing_room(body: Row, turn: Float) -> Float:
+    """[m] how far a turn about its origin can carry a corner."""
+    half, centre = hold(body.half), hold(body.centre)
+    return (half[0] + half[1] + ti.abs(centre[0]) + ti.abs(centre[1])) * lesser(ti.abs(turn), 1.0)
+
+
 def _box_of(body: Row, way: Vector, room: Float) -> Any:
     return box_around(body.cell, body.offset, body.heading, hold(body.half), body.centre, way, room)
 
@@ -49,7 +55,10 @@ def keep_swept_box(s: State, n: Int, low: Vector, high: Vector) -> None:
 @func
 def sweep_again(c: Constants, s: State, n: Int) -> None:
     """After a driven vehicle's box has changed."""
-    low, high = _box_of(s.bodies[n], s.bodies[n].velocity * c.step_seconds, SWEPT_ROOM_M)
+    body = s.bodies[n]
+    low, high = _box_of(
+        body, body.velocity * c.step_seconds, SWEPT_ROOM_M + swing_room(body, body.spin * c.step_seconds)
+    )
     keep_swept_box(s, n, low, high)
 
 
@@ -114,10 +123,11 @@ def draw_boxes(c: Constants, s: State, is_parked: Int) -> None:
             mode, way, ahead, room, spare = body.mode, vector(0.0, 0.0), 1.0, SWEPT_ROOM_M, _FAT_ROOM_M - SWEPT_ROOM_M
             if mode == Mode.AWAKE.value:
                 way = body.velocity * c.step_seconds
+                room += swing_room(body, body.spin * c.step_seconds)
                 ahead = ti.max(ti.min(_LOOK_AHEAD_STEPS, _MOST_LOOK_AHEAD_M / (length(way) + 1e-6)), 1.0)
             elif mode == Mode.POSED.value:
                 way = level(body.path)
-                room += length(body.half) * ti.min(ti.abs(body.path[2]), 1.0)
+                room += swing_room(body, body.path[2])
             elif mode == Mode.TRUNK.value:
                 # Its square turns to face each vehicle, so a corner may point any way.
                 room, spare = TRUNK_ROOM_M + ARMING_M + length(body.centre) + 0.42 * body.half[0], 0.0

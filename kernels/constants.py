@@ -60,24 +60,25 @@ class Definition(Record):
 
 
 class Box(Record):
-    """A row for each kind and box slot: the nodes that a reading covers."""
+    """A row for each kind and box slot: the samples of the body that a reading covers, and the nodes that move them."""
 
-    first_node = ints()  # in `Constants.box_nodes`
-    first_tile = ints()  # the same list by tiles, in `Constants.box_tiles` and `box_ranks`
+    first_block = ints()  # of 16 samples
+    rim = ints()  # the last so many samples count for the max only
+    first_tile = ints()  # in `Constants.box_tiles`
     tile_count = ints()
-    low = ints(3)  # node indices that bound the list
+    low = ints(3)  # node indices
     high = ints(3)
 
 
 class BoxTile(Record):
     tile = ints()
-    nodes = floats()  # how many of the box's it has
+    weight = floats()  # of its nodes, summed over the samples of the box's mean
 
 
 class Threshold(Record):
     """A row for each definition and box slot: the readings that Python wants to hear of."""
 
-    node_count = ints()  # a pin's depends on its radius, which may be drawn
+    sample_count = ints()  # a pin's depends on its radius, which may be drawn
     max = floats()
     mean = floats()
 
@@ -246,7 +247,7 @@ class BoxSlots:
     parts: int
     pins: int
     mounts: int
-    zones: int  # the whole lattice, then SIDES
+    zones: int  # the whole body, then SIDES
     count: int
 
 
@@ -277,9 +278,11 @@ class Constants:
     tile_boxes: Table  # for each of those, bit n says that a judged box n, n + 32, ... has a node in it
     boxes: Table  # Box
     thresholds: Table  # Threshold
+    box_points: Table  # 16 samples for each block
+    box_blocks: Table  # where each block begins in the next two, and where the last ends
     box_nodes: Table  # tile x 16 + lane
+    box_weights: Table  # 16 floats for each of those: its share in each of its block's samples
     box_tiles: Table  # BoxTile
-    box_ranks: Table  # 16 floats for each of those: each lane's place in the box's list
     skin: Table  # points, by kind, side and sample
     profiles: Table  # the same along the four upright sides
     targets: Table  # Target

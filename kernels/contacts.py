@@ -2,18 +2,38 @@
 
 from typing import Any
 
-from crushform_gpu.kernels.algebra import dot, greatest, heading_of, left_of, length, level, turned, unturned, vector
-from crushform_gpu.kernels.broad_phase import ARMING_M, overlap
+from crushform_gpu.kernels.algebra import (
+    clamp,
+    dot,
+    greatest,
+    heading_of,
+    least,
+    left_of,
+    length,
+    level,
+    stacked,
+    turned,
+    unit,
+    unturned,
+    vector,
+)
+from crushform_gpu.kernels.broad_phase import ARMING_M, overlap, swing_room
 from crushform_gpu.kernels.constants import Constants
 from crushform_gpu.kernels.internals import ti
 from crushform_gpu.kernels.launch import Float, Int, Kernel, Row, Vector, func, threads
-from crushform_gpu.kernels.overlaps import OVERLAP_M, manifold, reach_along, sweep
+from crushform_gpu.kernels.overlaps import OVERLAP_M, manifold, reach_along, separation
 from crushform_gpu.kernels.state import Mode, State, Touch, apart_on_map, steps_since, unless_stalled
 from crushform_gpu.kernels.tables import push
 
+LEAST_APPROACH = 0.25  # [m/s] a slower touch is leaning
 TOUCH_M = 0.02  # bodies this near have not parted
+_MET_M = 2e-4  # a sweep that has brought them this near has found the touch
 _LEAST_PATCH_M = 0.25  # a narrower overlap, as with the end of a wall, is a point
-_TURN_PER_SUBSTEP, _MOST_SUBSTEPS = 0.03, 64  # [radians] along a posed path
+_LEAST_CUT_PATCH_M = 0.6
+_CRUSH_SECONDS = 0.03  # metal gives way by what the approach covers in this long
+_SLOWER_SHARE = 0.25  # a patch ends where a turn has taken this much off the approach
+_MOST_POSED_DEPTH_M = 0.2  # posed boxes that overlap further are passing through each other
+_TURN_PER_SUBSTEP, _MOST_SUBSTEPS = 0.03, 64  # [radians]
 
 
 @func
@@ -33,46 +53,69 @@ def _has_just_appeared(c: Constants, s: State, body: Int) -> Int:
 
 
 @func
-def _first_touch(first: Row, second: Row, origins: Vector, whole_way: Vector, is_solved: Int) -> Any:
+def _first_touch(first: Row, second: Row, origins: Vector, way: Vector, turns: Vector, is_solved: Int) -> Any:
     """Follow two boxes through the step. Returns the gap at its start, the time of touching (2: never), the normal,
     whether that is a face of the first, and at that moment their headings and the way between their boxes' centres.
+
+    Posed boxes that overlap from the start are taken as they are at the end.
     """
-    turn_a = ti.select(first.mode == Mode.POSED.value, first.path[2], 0.0)
-    turn_b = ti.select(second.mode == Mode.POSED.value, second.path[2], 0.0)
-    substeps = ti.min(int(ti.ceil((ti.abs(turn_a) + ti.abs(turn_b)) / _TURN_PER_SUBSTEP)), _MOST_SUBSTEPS)
-    slack, half_a = ti.select(is_solved, TOUCH_M, 0.0), first.half - ti.select(is_solved, 0.0, OVERLAP_M)
-    way = whole_way / ti.max(substeps, 1)
-    time, first_gap, normal, is_face_of_a = 2.0, 0.0, vector(1.0, 0.0), 1
+    half_a, is_trunk = first.half - ti.select(is_solved, 0.0, OVERLAP_M), second.mode == Mode.TRUNK.value
+    turning = ti.abs(turns[0]) + ti.abs(turns[1])
+    longest = ti.max(_TURN_PER_SUBSTEP / (turning + 1e-9), 1 / _MOST_SUBSTEPS)
+    time, first_gap, normal, is_face_of_a, touches = 0.0, 0.0, vector(1.0, 0.0), 1, False
     heading_a, heading_b, apart = normal, normal, origins
-    for substep in range(substeps + 1):
-        done = substep / ti.max(substeps, 1)
+    for substep in range(_MOST_SUBSTEPS + 8):
         heading_a, heading_b = first.heading, second.heading
-        if substep > 0:
-            heading_a = turned(heading_a, heading_of(turn_a * done))
-            heading_b = turned(heading_b, heading_of(turn_b * done))
-        apart = origins + way * substep + turned(second.centre, heading_b) - turned(first.centre, heading_a)
-        if second.mode == Mode.TRUNK.value:  # a round trunk is met as a square that always faces the vehicle
-            heading_b = heading_a
-        ahead = ti.select(substep == substeps and substeps > 0, 0.0, way)
-        gap, touch, normal, is_face_of_a = sweep(apart, ahead, heading_a, half_a, heading_b, second.half, slack)
+        if substep > 0 and turning > 0:
+            heading_a = turned(heading_a, heading_of(turns[0] * time))
+            heading_b = turned(heading_b, heading_of(turns[1] * time))
+        centre_a, centre_b = turned(first.centre, heading_a), turned(second.centre, heading_b)
+        apart = origins + way * time + centre_b - centre_a
+        heading_b = ti.select(is_trunk, heading_a, heading_b)  # a round trunk is a square that faces the vehicle
+        gap, normal, is_face_of_a, wait = separation(
+            apart, way + left_of(centre_b * turns[1] - centre_a * turns[0]),
+            heading_a, half_a, turns[0], heading_b, second.half, ti.select(is_trunk, turns[0], turns[1]),
+        )  # fmt: skip
+        touches = gap <= _MET_M
         if substep == 0:
-            first_gap = gap
-        if touch <= 1:
-            time, apart = done + touch / ti.max(substeps, 1), apart + ahead * touch
+            first_gap, touches = gap, ti.select(is_solved, touches or (gap <= TOUCH_M and wait > 1), gap <= 0)
+        if not is_solved and first_gap <= 0:
+            touches = touches and gap > -_MOST_POSED_DEPTH_M
+            if not touches or substep > 0:
+                break
+            time = 1.0
+        elif touches or time == 1 or (time + wait > 1 and (turning == 0 or (is_solved and time + longest > 1))):
             break
-    return first_gap, time, normal, is_face_of_a, heading_a, heading_b, apart
+        else:
+            time = ti.min(time + ti.min(wait, longest), 1.0)
+    return first_gap, ti.select(touches, time, 2.0), normal, is_face_of_a, heading_a, heading_b, apart
 
 
 @func
-def touch(c: Constants, s: State, a: Int, b: Int, origins: Vector, way: Vector, arms: Int) -> None:
-    """Append the contact between two bodies, if they have one as b goes that way against a."""
+def _flat_reach(places: Vector, gaps: Vector, approaches: Vector, has_two: Int) -> Any:
+    """Of flat faces that overlap between two places: the end that strikes, and how far from there they touch and press.
+
+    A long side that meets with one end, or swings one end in, does not press with the other.
+    """
+    is_first = ti.select(has_two, approaches[0] > approaches[1], gaps[0] < gaps[1])
+    sign, approach = ti.select(is_first, 1.0, -1.0), ti.max(ti.select(is_first, approaches[0], approaches[1]), 0.0)
+    touches = (TOUCH_M + approach * _CRUSH_SECONDS) / ti.max(sign * (gaps[1] - gaps[0]), 1e-6)
+    presses = ti.min(touches, _SLOWER_SHARE * (approach + 0.01) / ti.max(sign * (approaches[0] - approaches[1]), 1e-6))
+    span = sign * (places[1] - places[0])
+    shares = clamp(vector(touches, presses), _LEAST_CUT_PATCH_M / ti.max(ti.abs(span), 1e-6), 1.0)
+    return ti.select(is_first, places[0], places[1]), shares * span
+
+
+@func
+def touch(c: Constants, s: State, a: Int, b: Int, origins: Vector, way: Vector, turns: Vector, arms: Int) -> None:
+    """Append the contact between two bodies, if they have one as b goes that way against a and each turns."""
     first, second = s.bodies[a], s.bodies[b]
     mode_a, mode_b = first.mode, second.mode
     is_trunk = mode_b == Mode.TRUNK.value
     yields_a, yields_b = mode_a <= Mode.AWAKE.value, mode_b <= Mode.AWAKE.value
     is_solved = yields_a or yields_b
     first_gap, time, normal, is_face_of_a, heading_a, heading_b, apart = _first_touch(
-        first, second, origins, way, is_solved
+        first, second, origins, way, turns, is_solved
     )
     if is_trunk and arms != 0 and (first_gap < ARMING_M or time < 2) and _arms_trunks(c, first):
         trunk, yields_b = s.trunks[second.definition], True
@@ -80,7 +123,7 @@ def touch(c: Constants, s: State, a: Int, b: Int, origins: Vector, way: Vector, 
         if ti.atomic_max(trunk.is_listed, 1) == 0:
             push(s.armed, second.definition)
             ti.atomic_add(s.counts.armed, 1)
-    if time < 2 and (is_solved or first_gap > 0):
+    if time < 2:
         # From here on the face's owner is the reference, and `outward` is its normal.
         half_a, half_b = first.half - ti.select(is_solved, 0.0, OVERLAP_M), second.half
         sign = ti.select(is_face_of_a, 1.0, -1.0)
@@ -100,20 +143,35 @@ def touch(c: Constants, s: State, a: Int, b: Int, origins: Vector, way: Vector, 
             centre_a = turned(first.centre, heading_a)
             centre_b = turned(second.centre, ti.select(is_trunk, second.heading, heading_b))
             on_face = ti.select(is_face_of_a, centre_a, centre_a + apart) + outward * (face + gap / 2)
-            point = on_face + left_of(outward) * ti.select(has_two or is_trunk, middle, deepest)
-            struck = on_face + left_of(outward) * ti.select(is_flat, middle, deepest)
-            patch_width = ti.select(is_flat and width >= _LEAST_PATCH_M and not is_trunk, width, 0.0)
-            if mode_b == Mode.WALL.value and not is_face_of_a and not is_flat:  # it flattens the corner that meets it
-                patch_width = 2 * ti.min(width, reach_along(heading_b, half_b, left_of(normal)) - ti.abs(deepest) + 0.1)
+            place = ti.select(has_two or is_trunk, middle, deepest)
+            point = on_face + left_of(outward) * place
             origin_b = centre_a + apart - centre_b
             arm_b = point - origin_b
             relative = second.velocity + left_of(arm_b) * second.spin
             relative -= first.velocity + left_of(point) * first.spin
+            approach = -dot(relative, normal)
+            approaches = approach + (places - place) * ((second.spin - first.spin) * sign)
+            bounce = 1.0
+            if has_two:  # a face that swings one end in would rock from end to end, and so lose its bounce
+                approach = greatest(approaches)
+                bounce = clamp(least(approaches) / ti.max(approach, 1e-6), 0.0, 1.0)
+
+            patch_width, touching = 0.0, vector(0.0, 0.0)
+            if is_flat:
+                end, reach = _flat_reach(places, gaps, approaches, has_two)
+                place, touching = end + reach[1] / 2, (vector(0.0, reach[0]) - reach[1] / 2) * sign
+                patch_width = ti.select(width >= _LEAST_PATCH_M and not is_trunk, ti.abs(reach[1]), 0.0)
+            elif mode_b == Mode.WALL.value and not is_face_of_a:  # it flattens the corner that meets it
+                patch_width = 2 * ti.min(width, reach_along(heading_b, half_b, left_of(normal)) - ti.abs(deepest) + 0.1)
+            struck, escape = on_face + left_of(outward) * place, left_of(unit(relative))
+            escape *= ti.select(dot(apart, escape) < 0, -1.0, 1.0)
+            breadth = reach_along(heading_a, first.half, escape) + reach_along(heading_b, half_b, escape)
 
             sort = Touch.DRIVEN.value
             if mode_a == Mode.POSED.value or mode_b == Mode.POSED.value:
                 # Appearing is no hit, even in another's way.
-                is_later = first_gap <= -TOUCH_M or _has_just_appeared(c, s, a) or _has_just_appeared(c, s, b)
+                is_later = first_gap <= ti.select(is_solved, -TOUCH_M, 0.0)
+                is_later = is_later or _has_just_appeared(c, s, a) or _has_just_appeared(c, s, b)
                 sort = ti.select(is_later, Touch.LATER.value, Touch.FIRST.value)
             row = ti.atomic_add(s.counts.contacts, 1)
             if row < s.contacts.rows:
@@ -122,14 +180,19 @@ def touch(c: Constants, s: State, a: Int, b: Int, origins: Vector, way: Vector, 
                 contact.normal, contact.arm_a, contact.arm_b = normal, point, arm_b
                 contact.half_span, contact.gap, contact.time = ti.select(has_two, width / 2, 0.0), gap, time
                 contact.yields_a, contact.yields_b = yields_a, yields_b
-                contact.approach, contact.slide = -dot(relative, normal), dot(relative, left_of(normal))
+                contact.approach, contact.slide = approach, dot(relative, left_of(normal))
+                contact.touching, contact.corner = touching, ti.select(is_flat, 0, 1 + is_face_of_a)
+                contact.escape, contact.overlap = escape, breadth - dot(apart, escape) + ti.max(gap, 0.0)
+                contact.bounce, contact.least_approach = bounce, LEAST_APPROACH
+                contact.surface, contact.slip = vector(1.0, 0.0), contact.slide
                 contact.patch_width, contact.impulse, contact.closing, contact.shock = patch_width, 0.0, 0.0, 0.0
                 contact.point_a, contact.point_b = unturned(struck, heading_a), unturned(struck - origin_b, heading_b)
                 contact.push_a, contact.push_b = unturned(-normal, heading_a), unturned(normal, heading_b)
 
 
 def _way(body: Row, seconds: Float) -> Vector:
-    return ti.select(body.mode == Mode.POSED.value, level(body.path), body.velocity * seconds)
+    """x, y and yaw."""
+    return ti.select(body.mode == Mode.POSED.value, body.path, stacked(body.velocity, body.spin) * seconds)
 
 
 @Kernel
@@ -147,14 +210,14 @@ def find_contacts(c: Constants, s: State, at_rest: Int) -> None:
                 moves = moves or length(first.path) + length(second.path) > 0
             if moves and mode_a <= Mode.POSED.value and mode_b != Mode.ABSENT.value and mode_b != Mode.LOGGED.value:
                 seconds = ti.select(at_rest, 0.0, c.step_seconds)
-                origins, way = apart_on_map(first, second), _way(second, seconds) - _way(first, seconds)
+                way_a, way_b = _way(first, seconds), _way(second, seconds)
+                origins, way = apart_on_map(first, second), level(way_b - way_a)
                 # b's bounding circle against a's box, each grown by all that it may move.
                 reach = length(second.half) + ti.abs(second.centre[0]) + ti.abs(second.centre[1])
                 reach += ti.select(mode_b == Mode.TRUNK.value, ARMING_M, TOUCH_M) + length(way)
-                if mode_a == Mode.POSED.value:
-                    reach += length(first.half) * ti.min(ti.abs(first.path[2]), 1.0)
+                reach += swing_room(first, way_a[2])
                 if greatest(ti.abs(unturned(origins, first.heading) - first.centre) - first.half) <= reach:
-                    touch(c, s, a, b, origins, way, at_rest == 0)
+                    touch(c, s, a, b, origins, way, vector(way_a[2], way_b[2]), at_rest == 0)
     is_crowded = 2 * (s.counts.crash_slots + s.counts.contacts) > s.crashes.rows and at_rest == 0
     if s.counts.stall == 0 and (s.counts.contacts > s.contacts.rows or is_crowded):
         s.counts.stall = s.phase + 1

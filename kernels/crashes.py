@@ -1,103 +1,146 @@
-"""From contacts to crashes: a pair's impulse is summed from first touch until it stops closing.
+"""From contacts to blows. A blow is summed at one place on a pair of bodies, from first touch until it stops closing.
 
-Pairs are remembered in a hash table. One that is out of date is not believed, and goes when the table is rebuilt.
+What the pair does between blows, less its leaning, is summed in the same way until it has been quiet for a while.
 """
 
 from typing import Any
 
-from crushform_gpu.kernels.algebra import level
+from crushform_gpu.kernels.algebra import clamp, greatest, level
+from crushform_gpu.kernels.blows import add_impulse, begin_blow, delta_vs, inverse_masses
 from crushform_gpu.kernels.constants import Constants
-from crushform_gpu.kernels.hashing import mix, u32
+from crushform_gpu.kernels.contacts import LEAST_APPROACH
 from crushform_gpu.kernels.internals import ti
 from crushform_gpu.kernels.launch import Float, Int, Kernel, Row, func, short_pass
-from crushform_gpu.kernels.state import Crash, Impact, Mode, State, Touch, now, steps_since, unless_stalled
+from crushform_gpu.kernels.pair_memory import LEAST_RETURN, LEAST_SLAP, claim_slot, generation_of
+from crushform_gpu.kernels.scrapes import LEAST_SLIP, extend_tracks, keep_marking_tracks
+from crushform_gpu.kernels.state import Blow, Mode, Stage, State, Touch, now, steps_since, unless_stalled
 from crushform_gpu.kernels.tables import push, renew
 from crushform_gpu.kernels.views import copy_fields
 
 LONGEST_CRASH_SECONDS = 0.15
-# Crush opens a gap, and so do a posed vehicle's jumps. A pair that closes it again this soon and this slowly is still
-# leaning: else a driver who stays on the throttle would dent, gain a run-up and hit again without end.
-PARTING_SECONDS, _LEAST_RETURN = 0.75, 2.0  # and [m/s]
 POSED_UNITS = 1 << 16  # of `Trunk.posed_delta_v` in 1 m/s
-_LEAST_APPROACH = 0.25  # [m/s] a slower touch is leaning
+_FOLLOWING_PARTINGS = 3  # so many parting times after a blow, whatever a pair still does is leaning
+_SCRAPING_PARTINGS = 4  # and this many pass between the hits of a scrape that goes on growing
 _LEAST_SHOVE = 1.0  # [m/s] in one step: a pair that was leaning has been rammed
+_LEAST_FOLLOWING, _FOLLOWING_SHARE = 0.05, 0.025  # [m/s], and of the hardest blow: less between blows is no hit
+_LEAST_PRESSING = 0.05  # [m/s^2] a lighter contact scrapes nothing
 _STOPPED_CLOSING = 0.05  # [m/s]
-_NEVER = 1e30
-
-
-def _first_slot(s: State, pair: Row) -> Int:
-    return ti.cast(mix(ti.cast(pair.a, ti.u32) * u32(0x3D4D51CB), pair.b) >> u32(1), ti.i32) & (s.crashes.rows - 1)
-
-
-def _generation(s: State, pair: Row) -> Int:
-    return s.bodies[pair.a].generation + s.bodies[pair.b].generation
+_BRAKING_DELTA_V = 0.5  # [m/s] a driver drives on after a softer knock
 
 
 @func
-def _claim_slot(s: State, pair: Row) -> Int:
-    slot = _first_slot(s, pair)
-    while ti.atomic_max(s.crashes[slot].claims, 1) != 0:
-        slot = (slot + 1) & (s.crashes.rows - 1)
-    ti.atomic_add(s.counts.crash_slots, 1)
-    return slot
-
-
-@func
-def recall_crash(c: Constants, s: State, contact: Row) -> None:
-    """Find the contact's pair in the table, and so how fast it must approach to begin a crash."""
-    slot, least = _first_slot(s, contact), _LEAST_APPROACH
-    while s.crashes[slot].claims != 0 and (s.crashes[slot].a != contact.a or s.crashes[slot].b != contact.b):
-        slot = (slot + 1) & (s.crashes.rows - 1)
-    crash = s.crashes[slot]
-    # Where nothing yields, only pairs that were apart are contacts at all.
-    if crash.claims != 0 and crash.is_open == 0 and contact.is_solved != 0:
-        since = steps_since(s, crash.touched)
-        if since <= c.parting_steps and crash.generation == _generation(s, contact):
-            least, crash.touched = ti.select(since > 1, _LEAST_RETURN, _NEVER), now(s)
-    contact.crash, contact.least_approach = ti.select(crash.claims != 0, slot, -1), least
-    if contact.touch == Touch.FIRST.value and contact.approach > least:
-        contact.touch = Touch.STRUCK.value
-        ti.atomic_add(s.counts.posed_contacts, 1)
-
-
-@func
-def _begins(s: State, contact: Row, impulse: Float) -> Int:
+def _begins(s: State, contact: Row) -> Int:
     """A pair that was leaning has been rammed if another contact of its island is a crash."""
     begins = contact.approach > contact.least_approach
-    if contact.approach <= _LEAST_APPROACH and contact.shock > ti.min(contact.least_approach, _LEAST_RETURN):
-        begins = impulse * ti.max(s.bodies[contact.a].inverse_mass, s.bodies[contact.b].inverse_mass) > _LEAST_SHOVE
-    return begins and impulse > 0
+    if contact.approach <= LEAST_APPROACH and contact.shock > ti.min(contact.least_approach, LEAST_RETURN):
+        begins = contact.impulse * greatest(inverse_masses(s, contact)) > _LEAST_SHOVE
+    return (
+        begins and contact.impulse > 0 and (contact.touch == Touch.DRIVEN.value or contact.touch == Touch.STRUCK.value)
+    )
+
+
+@func
+def _scrapes(c: Constants, s: State, contact: Row) -> Int:
+    presses = contact.impulse * greatest(inverse_masses(s, contact)) > _LEAST_PRESSING * c.step_seconds
+    if contact.is_solved == 0:  # a pair that appeared in each other has not touched
+        presses = contact.touch != Touch.LATER.value or contact.is_known != 0
+    return presses and ti.abs(contact.slip) >= LEAST_SLIP
+
+
+@func
+def _less_leaning(c: Constants, s: State, contact: Row, crash: Row, is_striking: Int) -> Float:
+    """[N s] of a known pair's impulse: all but the share that only stops what the tyres have begun."""
+    leaning, most = contact.leaning, contact.impulse
+    if contact.is_elsewhere == 0:
+        leaning = ti.max(leaning, ti.min(leaning * steps_since(s, crash.touched), LEAST_APPROACH))
+    if not is_striking:
+        leaning, most = leaning + contact.run_up, most - contact.thrust * c.step_seconds
+    stopped = ti.max(contact.stopped, ti.select(contact.shock > LEAST_SLAP, contact.shock, 0.0))
+    counts = stopped > leaning and (is_striking or steps_since(s, crash.follows_until) < 0)
+    return ti.select(counts, ti.min(contact.impulse * (1 - leaning / stopped), most), 0.0)
+
+
+def _is_slight(s: State, crash: Row) -> Int:
+    return greatest(delta_vs(s, crash)) < clamp(_FOLLOWING_SHARE * crash.hardest, _LEAST_FOLLOWING, LEAST_APPROACH)
+
+
+@func
+def _end_blow(c: Constants, s: State, crash: Row, order: Int) -> None:
+    """It goes to `ended`, unless it came between blows and did next to nothing."""
+    sides = crash.track_side
+    crash.worn = keep_marking_tracks(c, s, crash, crash.worn)
+    if crash.stage == Stage.STRIKING.value or not _is_slight(s, crash) or any(crash.track_side):
+        crash.order, crash.hardest = order, ti.max(crash.hardest, greatest(delta_vs(s, crash)))
+        copy_fields(Blow, crash, s.ended[ti.atomic_add(s.counts.ended, 1)])
+    crash.track_side = sides
+
+
+@func
+def _open(c: Constants, s: State, contact: Row, slot: Int, stage: Int, is_striking: Int) -> None:
+    """Make ready the blow that the contact is part of. The pair's was at that stage."""
+    crash = s.crashes[slot]
+    if crash.stage == Stage.OVER.value:  # else it is in the list, if only from before its pair was forgotten
+        push(s.open_crashes, slot)
+    if contact.is_known == 0:
+        crash.generation, crash.track_side, crash.worn, crash.hardest = generation_of(s, contact), 0, 0.0, 0.0
+        crash.touched, crash.follows_until, crash.glances_until = now(s), now(s), now(s)
+    has_moved_on = contact.begins != 0 and contact.is_elsewhere != 0
+    if has_moved_on and stage != Stage.OVER.value:
+        _end_blow(c, s, crash, 0)
+    if has_moved_on or stage == Stage.OVER.value:
+        is_soon = contact.is_known != 0 and steps_since(s, crash.began) <= c.longest_crash_steps
+        crash.lately, crash.began = ti.select(is_soon, crash.lately + delta_vs(s, crash), 0.0), now(s)
+        begin_blow(s, crash, contact)
+    # The next pass counts a step off.
+    if contact.begins != 0:
+        crash.steps_left = contact.time + c.longest_crash_steps + 1
+        crash.follows_until = now(s, _FOLLOWING_PARTINGS * c.parting_steps)
+        if contact.surface[1] != 0 and steps_since(s, crash.glances_until) >= 0:
+            crash.wedge, crash.glances_until = contact.normal, now(s, 2 * int(c.longest_crash_steps) + 2)
+    elif not is_striking:
+        only_scrapes_on = any(crash.worn > 0) and _is_slight(s, crash)
+        longest = c.parting_steps * ti.select(only_scrapes_on, _SCRAPING_PARTINGS, 1)
+        crash.steps_left = ti.min(c.longest_crash_steps, longest - steps_since(s, crash.began)) + 1
+    crash.stage = ti.select(is_striking, Stage.STRIKING.value, Stage.FOLLOWING.value)
+    crash.has_stopped = is_striking and (contact.touch != Touch.DRIVEN.value or contact.closing <= _STOPPED_CLOSING)
 
 
 @func
 def _take_in(c: Constants, s: State, contact: Row) -> None:
-    is_posed = contact.touch != Touch.DRIVEN.value
-    if is_posed and contact.touch != Touch.STRUCK.value:
-        contact.impulse = 0.0
-    impulse, slot, generation = contact.impulse, contact.crash, _generation(s, contact)
-    is_open = slot >= 0 and s.crashes[slot].is_open != 0 and s.crashes[slot].generation == generation
-    begins = not is_open and _begins(s, contact, impulse)
-    contact.begins = begins
-    if is_open or begins:
+    is_driven, slot = contact.touch == Touch.DRIVEN.value, contact.crash
+    stage = ti.select(contact.is_known, s.crashes[ti.max(slot, 0)].stage, Stage.OVER.value)
+    begins = _begins(s, contact) and (stage != Stage.STRIKING.value or contact.is_elsewhere != 0)
+    is_striking, scrapes = begins or stage == Stage.STRIKING.value, _scrapes(c, s, contact)
+    contact.begins, impulse = begins, ti.select(begins, contact.impulse, 0.0)
+    if contact.is_known != 0:
+        if is_driven:
+            impulse = _less_leaning(c, s, contact, s.crashes[slot], is_striking)
+        if contact.impulse > 0 or not is_driven:
+            s.crashes[slot].touched = now(s)
+    if is_striking or impulse > 0 or scrapes:
         if slot < 0:
-            slot = _claim_slot(s, contact)
-        crash = s.crashes[slot]
-        if begins:
-            if crash.is_open == 0:  # else it is still in the list, from before its pair was forgotten
-                push(s.open_crashes, slot)
-            # The next pass counts a step off.
-            crash.steps_left = contact.time + c.longest_crash_steps + 1
-            crash.is_open, crash.generation, crash.total = 1, generation, impulse
-        else:  # the last step counts in part, so that the step's length matters little
-            crash.total += impulse * ti.min(crash.steps_left, 1.0)
-        crash.has_stopped = is_posed or contact.closing <= _STOPPED_CLOSING
-        if begins or impulse > crash.impulse:
-            copy_fields(Impact, contact, crash)
+            slot = claim_slot(s, contact)
+        _open(c, s, contact, slot, stage, is_striking)
+        add_impulse(s, s.crashes[slot], contact, impulse, s.crashes[slot].lately)
+        if scrapes:
+            extend_tracks(c, s, s.crashes[slot], contact, begins)
+
+
+@func
+def _brake(c: Constants, s: State, crash: Row) -> None:
+    delta_v = delta_vs(s, crash)
+    for party in range(2):
+        body = s.bodies[ti.select(party, crash.b, crash.a)]
+        if body.mode <= Mode.AWAKE.value and ti.select(party, delta_v[1], delta_v[0]) > _BRAKING_DELTA_V:
+            if c.definitions[body.definition].brakes_after_crash != 0:
+                body.throttle, body.brake = 0.0, 1.0
 
 
 @Kernel
 def track_crashes(c: Constants, s: State, cuts_short: Int) -> None:
-    """Take in the step's contacts, and move the crashes that are over to `ended`."""
+    """Take in the step's contacts, and move the blows that are over to `ended`."""
+    if s.counts.stall == 0:
+        s.counts.ended, s.counts.scrapes = 0, 0
     for n in range(short_pass(unless_stalled(s, s.counts.contacts))):
         contact = s.contacts[n]
         _take_in(c, s, contact)
@@ -114,20 +157,20 @@ def track_crashes(c: Constants, s: State, cuts_short: Int) -> None:
             ti.atomic_max(s.trunks[s.bodies[contact.b].definition].pusher, number)
     renew(s.open_crashes, s.counts.stall == 0)
     if s.counts.stall == 0:
-        s.counts.contacts, s.counts.ended = 0, 0
+        s.counts.contacts = 0
     for n in range(short_pass(s.open_crashes.extent.old_count)):
         slot = s.open_crashes.items[s.open_crashes.extent.old_first + n]
         crash = s.crashes[slot]
         crash.steps_left -= 1
-        if crash.generation != _generation(s, crash):
-            crash.is_open = 0
-        elif crash.steps_left <= 0 or crash.has_stopped != 0 or cuts_short != 0:
-            crash.is_open, crash.touched = 0, now(s)
-            ended = s.ended[ti.atomic_add(s.counts.ended, 1)]
-            copy_fields(Impact, crash, ended)
-            ended.impulse = crash.total
+        if crash.generation != generation_of(s, crash):
+            crash.stage = Stage.OVER.value
         else:
-            push(s.open_crashes, slot)
+            _brake(c, s, crash)
+            if crash.steps_left <= 0 or crash.has_stopped != 0 or cuts_short != 0:
+                _end_blow(c, s, crash, 1)
+                crash.stage = Stage.OVER.value
+            else:
+                push(s.open_crashes, slot)
     s.counts.open_crashes = s.open_crashes.extent.count
 
 
@@ -135,18 +178,3 @@ def track_crashes(c: Constants, s: State, cuts_short: Int) -> None:
 def _add_whole(trunk: Row, units: Any) -> None:
     ti.atomic_add(trunk.posed_delta_v_x, int(ti.round(units[0])))
     ti.atomic_add(trunk.posed_delta_v_y, int(ti.round(units[1])))
-
-
-@Kernel
-def rehash_crashes(c: Constants, s: State, old: Any, count: Int) -> None:
-    """Fill a new, empty table with those of the old rows that are still believed."""
-    s.counts.crash_slots = 0
-    for n in range(short_pass(count)):
-        crash = old[n]
-        if crash.claims != 0 and crash.generation == _generation(s, crash):
-            if crash.is_open != 0 or steps_since(s, crash.touched) <= c.parting_steps:
-                slot = _claim_slot(s, crash)
-                copy_fields(Crash, crash, s.crashes[slot])
-                if crash.is_open != 0:
-                    push(s.open_crashes, slot)
-    s.counts.open_crashes = s.open_crashes.extent.count

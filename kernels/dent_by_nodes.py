@@ -104,10 +104,10 @@ def _judge(c: Constants, s: State, bank: Bank, hit: Int, body: Int, dent: Row, m
             and all(dent.low <= box.high)
             and may_cross(threshold, crossed, dent.cap, dent.cap)
         ):
-            most, mean, node = measure(c, s, bank, vehicle, slot)
+            most, mean, sample = measure(c, s, bank, vehicle, slot)
             crossing = newly_crossed(threshold, crossed, most, mean)
             if crossing != 0:
-                ti.atomic_or(dent.must_pause, int(report_crossing(c, s, hit, body, slot, crossing, most, mean, node)))
+                ti.atomic_or(dent.must_pause, int(report_crossing(c, s, hit, body, slot, crossing, most, mean, sample)))
         slot += team_size()
 
 

@@ -1,16 +1,16 @@
 """The dent on a CPU: a thread plans, dents and judges each of a vehicle's hits while its tiles are in cache."""
 
-import operator
 from typing import Any
 
 from crushform_gpu.kernels.aim import end_of_vehicle, leads_its_vehicle
-from crushform_gpu.kernels.algebra import greater, if_less, lesser, vector
+from crushform_gpu.kernels.algebra import greater, lesser, vector
 from crushform_gpu.kernels.constants import Constants
 from crushform_gpu.kernels.dent_plan import bound_dent, carried_contact, foremost_skin, pressing, shape_dent
 from crushform_gpu.kernels.dent_rule import capped, displace, locate, nearness_at_rest, squared_size
 from crushform_gpu.kernels.hashing import key_of, mix, share, u32
 from crushform_gpu.kernels.internals import assign, at, hold, ti
-from crushform_gpu.kernels.judge import crossed_word, may_cross, newly_crossed, report_crossing
+from crushform_gpu.kernels.judge import crossed_word, may_cross, measure, newly_crossed, report_crossing
+from crushform_gpu.kernels.lanes import across_lanes
 from crushform_gpu.kernels.lattice import CHANNELS, REST_CHANNELS, Bank, first_depth, free_tile, is_in, tile_of, word_of
 from crushform_gpu.kernels.launch import Float, Int, Row, Static, Vector, func, heavy_simd_kernel, threads
 from crushform_gpu.kernels.messages import Progress
@@ -21,15 +21,6 @@ TASKS = 256  # a batch is cut into at most this many runs of hits, which threads
 SPARE = 32  # words of `Bank.spare` for each: a count, then that many tiles
 _LEAST_HITS_A_TASK = 4
 _SLACK_CM = 1e-3  # for rounding
-
-
-def _across_lanes(pick: Any, lanes: Vector) -> Float:
-    held = hold(lanes)
-    values = [at(held, lane) for lane in range(LANES)]
-    while len(values) > 1:
-        half = len(values) // 2
-        values = [hold(pick(a, b)) for a, b in zip(values[:half], values[half:], strict=True)]
-    return values[0]
 
 
 def _channels(vectors: Any, tile: Int, count: int) -> list[Vector]:
@@ -103,7 +94,7 @@ def _move_tiles(
         rest = ti.static(_channels(c.tiles.vectors, first_tile + tile, REST_CHANNELS))
         within = 1 + (_depth(s, depths + tile) + _SLACK_CM) * steepest
         bank.lists[moving] = tile
-        moving += int(_across_lanes(lesser, nearness_at_rest(dent, rest, is_patch)) < within * within)
+        moving += int(across_lanes(lesser, nearness_at_rest(dent, rest, is_patch)) < within * within)
     for n in range(first, moving):  # Taichi cannot prefetch, but in so short a loop the cache misses overlap
         word = word_of(s, directory, bank.lists[n], 0)
         for channel in ti.static(range(CHANNELS)):
@@ -122,7 +113,7 @@ def _move_tiles(
         new = ti.static(
             displace(dent, locate(dent, rest, moved, is_patch), rest, moved, _tile_noise(key, tile), is_patch)
         )
-        depth = ti.sqrt(_across_lanes(greater, squared_size(new)))
+        depth = ti.sqrt(across_lanes(greater, squared_size(new)))
         deepest, boxes = greater(deepest, depth), boxes | c.tile_boxes[first_tile + tile]
         _store(bank, own, new)
         s.directories[depths + tile] = ti.bit_cast(lesser(depth, dent.cap), ti.i32)
@@ -136,35 +127,18 @@ def _move_tiles(
 
 @func
 def _judge_box(c: Constants, s: State, bank: Bank, hit: Int, body: Int, slot: Int) -> Int:
-    """As `judge.measure`, by tiles. A lane's rank is its place in the box's list."""
     vehicle, must_pause = s.vehicles[body], 0
     threshold, crossed = c.thresholds[vehicle.definition * c.slots.count + slot], crossed_word(c, s, vehicle, slot)
-    box, count = c.boxes[c.definitions[vehicle.definition].kind * c.slots.count + slot], float(threshold.node_count)
-    depths, most, mean = first_depth(c, vehicle), 0.0, 0.0
+    box = c.boxes[c.definitions[vehicle.definition].kind * c.slots.count + slot]
+    depths, most, summed = first_depth(c, vehicle), 0.0, 0.0
     for listed in range(box.first_tile, box.first_tile + box.tile_count):  # bounds, which settle most boxes
         depth = _depth(s, depths + c.box_tiles[listed].tile)
-        most, mean = greater(most, depth), mean + depth * c.box_tiles[listed].nodes
-    if may_cross(threshold, crossed, most, mean / count):
-        directory, zero = vehicle.directory, ti.Vector.zero(ti.f32, LANES)
-        greatest, summed, deepest = zero, zero, zero
-        for listed in range(box.first_tile, box.first_tile + box.tile_count):
-            rank = c.box_ranks.vectors[listed]
-            moved = ti.static(
-                _channels(bank.tiles.vectors, ti.abs(s.directories[directory + c.box_tiles[listed].tile]), CHANNELS)
-            )
-            size = if_less(rank, count, ti.sqrt(squared_size(moved)), 0.0)
-            summed, deepest, greatest = (
-                summed + size,
-                if_less(greatest, size, rank, deepest),
-                greater(size, greatest),
-            )
-        most, mean = _across_lanes(greater, greatest), _across_lanes(operator.add, summed) / count
+        most, summed = greater(most, depth), summed + depth * c.box_tiles[listed].weight
+    if may_cross(threshold, crossed, most, summed / (threshold.sample_count - box.rim)):
+        most, mean, sample = measure(c, s, bank, vehicle, slot)
         crossing = newly_crossed(threshold, crossed, most, mean)
         if crossing:
-            rank = int(_across_lanes(lesser, if_less(greatest, most, count - 1, deepest)))
-            must_pause = report_crossing(
-                c, s, hit, body, slot, crossing, most, mean, c.box_nodes[box.first_node + rank]
-            )
+            must_pause = report_crossing(c, s, hit, body, slot, crossing, most, mean, sample)
     return must_pause
 
 

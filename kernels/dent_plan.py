@@ -133,7 +133,7 @@ def shape_dent(c: Constants, s: State, hit: Row, centre: Vector, gain: Float) ->
     definition, scale, direction = c.definitions[vehicle.definition], vehicle.scale, hit.direction
     size, delta_v, half_patch = definition.resolution, hit.delta_v, hit.patch / 2
 
-    asked = definition.stiffness * (delta_v - definition.min_delta_v)
+    asked = definition.stiffness * ti.max(delta_v - definition.min_delta_v, 0.0)
     depth = ti.min(asked, definition.max_dent_per_hit)
     if hit.press_cm > 0:
         asked, depth = hit.press_cm, hit.press_cm

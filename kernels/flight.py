@@ -1,7 +1,7 @@
 """Loose things: shards and lost parts fly, bounce, slide and lie down.
 
-Over flat ground that path has a closed form. So it is fixed at the throw, costs nothing in a step, does not depend on
-the step's length, and is evaluated only for the times that somebody asks about.
+Over flat ground that path has a closed form; a wall only ends its way forward. So it is fixed at the throw, costs
+nothing in a step, does not depend on the step's length, and is evaluated only for the times that somebody asks about.
 """
 
 import math
@@ -59,7 +59,7 @@ def travel(flight: Row, delay: Float, bounce: Float, friction: Float, until: Flo
     aloft = ti.min(until, landing)
     distance, speed_then = speed * aloft, speed
     height, rising_then = start[2] + (thrown[2] - GRAVITY / 2 * aloft) * aloft, thrown[2] - GRAVITY * aloft
-    time = landing
+    time, hopped = landing, speed * landing
     for impact in range(MAX_IMPACTS):
         rising = ti.select(falling * bounce < LEAST_BOUNCE_SPEED or impact == MAX_IMPACTS - 1, 0.0, falling * bounce)
         speed = ti.max(speed - friction * (falling + rising), 0.0)
@@ -70,8 +70,11 @@ def travel(flight: Row, delay: Float, bounce: Float, friction: Float, until: Flo
             aloft = ti.min(until - time, hop)
             distance, speed_then = distance + speed * aloft, speed
             height, rising_then = lying + (rising - GRAVITY / 2 * aloft) * aloft, rising - GRAVITY * aloft
-        time, falling = time + hop, rising
-    slide = speed / (friction * GRAVITY)
+        time, falling, hopped = time + hop, rising, hopped + speed * hop
+    slide, room = speed / (friction * GRAVITY), ti.select(flight.room > 0, flight.room, 1e30)
+    stop = slide
+    if hopped + speed * slide / 2 > room:
+        stop -= ti.sqrt(ti.max(slide * slide - 2 * ti.max(room - hopped, 0.0) / (friction * GRAVITY), 0.0))
     if until >= time:
         sliding = ti.min(until - time, slide)
         distance += (speed - friction * GRAVITY / 2 * sliding) * sliding
@@ -80,12 +83,14 @@ def travel(flight: Row, delay: Float, bounce: Float, friction: Float, until: Flo
             lying,
             0.0,
         )
+    if distance >= room:
+        distance, speed_then = room, 0.0
     place = vector(start[0], start[1], height) + course * distance
     return (
         place,
         course * speed_then + vector(0.0, 0.0, rising_then),
         landing,
-        ti.max(time + slide, landing + LIE_DOWN_SECONDS),
+        ti.max(time + stop, landing + LIE_DOWN_SECONDS),
     )
 
 

@@ -3,10 +3,10 @@
 from crushform_gpu.kernels.algebra import stacked, vector
 from crushform_gpu.kernels.broad_phase import enlist
 from crushform_gpu.kernels.constants import Constants
-from crushform_gpu.kernels.crashes import recall_crash
 from crushform_gpu.kernels.groups import clear_groups, join_group, sort_groups
 from crushform_gpu.kernels.internals import ti
 from crushform_gpu.kernels.launch import Int, Kernel, func, short_pass, threads
+from crushform_gpu.kernels.pair_memory import recall_crash
 from crushform_gpu.kernels.state import State, Touch, unless_stalled
 
 

@@ -1,32 +1,62 @@
-"""Judging a dent: the max and mean displacement over each box, and the thresholds that they have just crossed."""
+"""Judging a dent: the body's max and mean displacement in each box, and the thresholds just crossed."""
 
+import operator
 from typing import Any
 
-from crushform_gpu.kernels.algebra import dot, greater, vector
+from crushform_gpu.kernels import runtime
+from crushform_gpu.kernels.algebra import greater, if_less, length, lesser, vector
 from crushform_gpu.kernels.constants import Constants
 from crushform_gpu.kernels.internals import ti
-from crushform_gpu.kernels.lattice import Bank, displacement_at, rest_position, word_of
+from crushform_gpu.kernels.lanes import across_lanes, lane_numbers
+from crushform_gpu.kernels.lattice import Bank, interpolate, word_of
 from crushform_gpu.kernels.launch import Float, Int, Row, func
 from crushform_gpu.kernels.messages import Signal, report
 from crushform_gpu.kernels.state import PartState, State
+from crushform_gpu.kernels.views import LANES
 
 MAX_CROSSED, MEAN_CROSSED = 1, 2  # bits of a box's word in a directory
 _EQUAL_CM = 1e-4  # a threshold is reached at equality, which float32 can miss by this much
 
 
 @func
+def _by_samples(c: Constants, s: State, bank: Bank, vehicle: Row, box: Row, count: Int) -> Any:
+    first, most, summed, deepest = box.first_block * LANES, 0.0, 0.0, 0
+    for sample in range(count):
+        moved = interpolate(s, bank, vehicle.directory, c.definitions[vehicle.definition], c.box_points[first + sample])
+        size = length(moved)
+        summed += ti.select(sample < count - box.rim, size, 0.0)
+        deepest, most = ti.select(size > most, sample, deepest), greater(size, most)
+    return most, summed, deepest
+
+
+@func
+def _by_blocks(c: Constants, s: State, bank: Bank, vehicle: Row, box: Row, count: Int) -> Any:
+    """The same with a sample in each SIMD lane. A block's samples are neighbours, so they share most of their nodes."""
+    zero, directory = ti.Vector.zero(ti.f32, LANES), vehicle.directory
+    greatest, summed, deepest, sample = zero, zero, zero, lane_numbers()
+    for block in range(box.first_block, box.first_block + (count + LANES - 1) // LANES):
+        x, y, z = zero, zero, zero
+        for listed in range(c.box_blocks[block], c.box_blocks[block + 1]):
+            node, weights = c.box_nodes[listed], c.box_weights.vectors[listed]
+            word = word_of(s, directory, node >> 4, node & 15)
+            x = x + weights * bank.tiles[word]
+            y = y + weights * bank.tiles[word + LANES]
+            z = z + weights * bank.tiles[word + 2 * LANES]
+        size = if_less(sample, float(count), ti.sqrt(x * x + y * y + z * z), 0.0)
+        summed = summed + if_less(sample, float(count - box.rim), size, 0.0)
+        deepest, greatest = if_less(greatest, size, sample, deepest), greater(size, greatest)
+        sample = sample + float(LANES)
+    most = across_lanes(greater, greatest)
+    return most, across_lanes(operator.add, summed), int(across_lanes(lesser, if_less(greatest, most, 1e9, deepest)))
+
+
+@func
 def measure(c: Constants, s: State, bank: Bank, vehicle: Row, slot: Int) -> Any:
-    """A box's max and mean [cm], and its deepest node."""
-    first = c.boxes[c.definitions[vehicle.definition].kind * c.slots.count + slot].first_node
-    count, directory = c.thresholds[vehicle.definition * c.slots.count + slot].node_count, vehicle.directory
-    most, summed, deepest = -1.0, 0.0, 0
-    for listed in range(first, first + count):
-        node = c.box_nodes[listed]
-        moved = displacement_at(bank, word_of(s, directory, node >> 4, node & 15))
-        squared = dot(moved, moved)
-        summed += ti.sqrt(squared)
-        deepest, most = ti.select(squared > most, node, deepest), greater(squared, most)
-    return ti.sqrt(ti.max(most, 0.0)), summed / ti.max(count, 1), deepest
+    """A box's max and mean [cm], and its deepest sample. On a CPU it is for SIMD kernels only."""
+    box = c.boxes[c.definitions[vehicle.definition].kind * c.slots.count + slot]
+    count = c.thresholds[vehicle.definition * c.slots.count + slot].sample_count
+    most, summed, deepest = ti.static(_by_blocks if runtime.on_cpu() else _by_samples)(c, s, bank, vehicle, box, count)
+    return most, summed / ti.max(count - box.rim, 1), box.first_block * LANES + deepest
 
 
 def crossed_word(c: Constants, s: State, vehicle: Row, slot: Int) -> Any:
@@ -47,7 +77,7 @@ def newly_crossed(threshold: Row, crossed: Int, most: Float, mean: Float) -> Int
 
 @func
 def report_crossing(
-    c: Constants, s: State, hit: Int, body: Int, slot: Int, crossing: Int, most: Float, mean: Float, node: Int
+    c: Constants, s: State, hit: Int, body: Int, slot: Int, crossing: Int, most: Float, mean: Float, sample: Int
 ) -> Int:
     """Returns whether Python must answer before the vehicle's next hit: a part changes with no delay."""
     vehicle = s.vehicles[body]
@@ -58,7 +88,7 @@ def report_crossing(
     if is_pane:
         is_link = int(slot >= c.slots.links)
         signal = ti.select(by_mean, Signal.FRAME_MEAN.value, Signal.FRAME_MAX.value) + is_link
-        unit, point = slot - is_link * c.slots.links, rest_position(c, definition, node)
+        unit, point = slot - is_link * c.slots.links, c.box_points[sample]
         strength = mean / c.thresholds[vehicle.definition * c.slots.count + slot].mean
         part = c.panes[definition.kind * c.pane_slots + unit].part
         if part >= 0 and vehicle.has_loose_parts != 0:

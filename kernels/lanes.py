@@ -10,7 +10,7 @@ from typing import Any
 from crushform_gpu.kernels import runtime
 from crushform_gpu.kernels.algebra import greater, vector
 from crushform_gpu.kernels.internals import Traced, assign, at, hold, is_vector, ti
-from crushform_gpu.kernels.launch import Int
+from crushform_gpu.kernels.launch import Float, Int, Vector
 from crushform_gpu.kernels.views import LANES, Values
 
 
@@ -34,6 +34,19 @@ def in_lanes(lane: Int, **values: Any) -> Values:
             for name, own in values.items()
         }
     )
+
+
+def across_lanes(pick: Any, lanes: Vector) -> Float:
+    held = hold(lanes)
+    values = [at(held, lane) for lane in range(LANES)]
+    while len(values) > 1:
+        half = len(values) // 2
+        values = [hold(pick(a, b)) for a, b in zip(values[:half], values[half:], strict=True)]
+    return values[0]
+
+
+def lane_numbers() -> Vector:
+    return vector(*map(float, range(LANES)))
 
 
 def size_of(a: Any) -> Any:

@@ -80,12 +80,6 @@ def rest_word(definition: Row, tile: Int, lane: Int) -> Int:
     return hold((definition.first_tile + tile) * (REST_CHANNELS * LANES) + lane)
 
 
-def rest_position(c: Constants, definition: Row, node: Int) -> Vector:
-    """[cm] of a node that is given as its tile x 16 + its lane."""
-    word = rest_word(definition, node >> 4, node & 15)
-    return vector(c.tiles[word], c.tiles[word + LANES], c.tiles[word + 2 * LANES])
-
-
 def in_cells(definition: Row, point: Vector) -> Vector:
     """A point of the unscaled model, in cells from the first node."""
     return (point - definition.lattice_low) / definition.cell

@@ -5,7 +5,6 @@ from typing import Any
 from crushform_gpu.kernels.algebra import (
     about,
     composed,
-    cross2,
     dot,
     least,
     left_of,
@@ -22,13 +21,14 @@ from crushform_gpu.kernels.flight import travel
 from crushform_gpu.kernels.hashing import FALL, draw, key_of, mix
 from crushform_gpu.kernels.internals import ti
 from crushform_gpu.kernels.lattice import Bank, interpolate, is_in, tile_of
-from crushform_gpu.kernels.launch import Int, Kernel, Row, func, short_pass, threads
+from crushform_gpu.kernels.launch import Int, Kernel, Row, func, short_pass, simd_kernel, threads
 from crushform_gpu.kernels.panes import swing_of
 from crushform_gpu.kernels.prefetch import ahead_of, prefetch
 from crushform_gpu.kernels.probes import vehicle_at
 from crushform_gpu.kernels.state import PartState, State, apart_on_map, now, swept_pose
 from crushform_gpu.kernels.swing import loosen_part, stop_part
 from crushform_gpu.kernels.tables import push, renew
+from crushform_gpu.kernels.walls import crossing, start_before_walls, stop_at_walls, wall_of
 
 OUTLINE_POINTS = 48
 BOUNCE, FRICTION = 0.2, 0.7  # of sheet metal on a road
@@ -76,7 +76,7 @@ def _hold_part(c: Constants, s: State, bank: Bank, command: Row) -> None:
         ti.atomic_add(s.counts.held, 1)
 
 
-@Kernel
+@simd_kernel
 def command_parts(c: Constants, s: State, bank: Bank, commands: Any, count: Int) -> None:
     """Each signal is the state to enter. A part's commands follow each other, and the first one's thread does all."""
     for first in range(threads(count, 16)):
@@ -117,21 +117,19 @@ def _aim_throw(c: Constants, s: State, lost: Row) -> None:
     yaw = quaternion(vector(0.0, 0.0, 1.0), ti.atan2(heading[1], heading[0]))
     lost.position, lost.velocity, lost.half = place, stacked(velocity, rising), half
     lost.rotation, lost.spin = unit(composed(yaw, quaternion(axis, angle))), stacked(tumble, 2 * draw(key, 3) - 1)
-    lost.cell, lost.offset = body.cell, offset
+    lost.cell, lost.offset, lost.room = body.cell, offset, 0.0
 
 
 @func
 def _turn_along_walls(c: Constants, s: State, lost: Row, scene: Int) -> None:
-    """A flight meets nothing on its way, so one that would cross a wall is thrown along that wall instead."""
+    """A part that a wall would stop is thrown along it instead, and so still lands clear of its vehicle."""
     end, _, _, _ = travel(lost, 0.0, BOUNCE, FRICTION, _LONGEST_FLIGHT_SECONDS)
     way, soonest, along = level(end - lost.position), 2.0, vector(0.0, 0.0)
     for n in range(c.wall_count):
-        wall = s.bodies[c.vehicle_count + scene * c.fixture_count + n]
-        apart, slant = apart_on_map(lost, wall) - level(lost.position), cross2(way, wall.heading)
-        if slant != 0:
-            on_way, on_wall = cross2(apart, wall.heading) / slant, cross2(apart, way) / slant
-            if 0 <= on_way <= 1 and on_way < soonest and ti.abs(on_wall) <= wall.half[0]:
-                soonest, along = on_way, wall.heading
+        wall = wall_of(c, s, scene, n)
+        share = crossing(wall, apart_on_map(lost, wall) - level(lost.position), way)
+        if share < soonest:
+            soonest, along = share, wall.heading
     if soonest <= 1:
         sliding = dot(level(lost.velocity), along)
         speed = ti.select(sliding < 0, ti.min(sliding, -_LEAST_GLANCE), ti.max(sliding, _LEAST_GLANCE))
@@ -162,7 +160,10 @@ def release_parts(c: Constants, s: State) -> None:
             if not is_kept:
                 _aim_throw(c, s, lost)
                 if c.wall_count > 0:
-                    _turn_along_walls(c, s, lost, s.bodies[n].scene)
+                    scene, walls = s.bodies[n].scene, vector(0, c.wall_count)
+                    start_before_walls(c, s, lost, lost, scene, walls, 0.0)
+                    _turn_along_walls(c, s, lost, scene)
+                    stop_at_walls(c, s, lost, lost, scene, walls, False)
                 lost.thrown_at, s.parts[lost.part].state = now(s, 1), PartState.GONE.value
         lost.is_listed = is_kept
         if is_kept:

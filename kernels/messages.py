@@ -22,7 +22,7 @@ class Progress(IntEnum):
     REFITTED = 2
 
 
-class HitRow(Record, align=16):
+class HitRow(Record, align=4):
     """A vehicle's hits follow each other, in the order in which they apply. Lengths are cm in the scaled body."""
 
     body = ints()
@@ -46,6 +46,12 @@ class HitRow(Record, align=16):
     offset = floats(2)  # [m]
     other = ints()  # the body that it crashed with; -1: none
     crash = ints(2)  # the same for both hits of a crash, and ordered as a step's crashes are numbered
+    total_delta_v = floats()  # [m/s] with friction
+    pdof_deg = floats()  # where the whole force came from, clockwise from ahead
+    speeds = floats(2)  # [m/s] its own and the other's, just before
+    scrape_side = ints()  # 1 + the side that it also scrapes; 0: none
+    scrape = floats(3)  # from and to along that side, and how deep
+    is_scrape = ints()  # a copy of the row before it, which makes that row's scrape and is no hit of its own
 
 
 class Signal(IntEnum):

@@ -17,7 +17,7 @@ from crushform_gpu.kernels.algebra import (
     whole,
     within_half_turn,
 )
-from crushform_gpu.kernels.broad_phase import SWEPT_ROOM_M, box_around, keep_swept_box, set_mode
+from crushform_gpu.kernels.broad_phase import SWEPT_ROOM_M, box_around, keep_swept_box, set_mode, swing_room
 from crushform_gpu.kernels.constants import CELL_M, GRAVITY, Constants
 from crushform_gpu.kernels.internals import hold, ti
 from crushform_gpu.kernels.lanes import Lanes, Vec, in_lanes, lane_count, size_of
@@ -72,6 +72,9 @@ def _gather(c: Constants, s: State, v: Lanes, lane: Int, n: Int) -> None:
         definition, way, motion = c.definitions[body.definition], body.path, stacked(body.velocity, body.spin) + delta_v
         if body.mode == Mode.AWAKE.value:
             way += motion * (seconds - body.lag) - delta_v * body.lead
+            # Whether and how hard a tail swings in depends on these two, and should not depend on the step's length.
+            way[2] += body.acceleration[2] * (0.5 * (seconds - body.lag) ** 2)
+            seconds -= body.lead + body.lag  # for which the tyres act after a blow
         if ti.abs(way[2]) > math.pi:
             way[2] = within_half_turn(way[2])
         grip = definition.tyre_grip * GRAVITY * seconds
@@ -101,7 +104,8 @@ def _finish(c: Constants, s: State, n: Int, new: Values) -> None:
                 motion = vector(0.0, 0.0, 0.0)
                 delta_v, change = motion, motion
                 set_mode(s, body, Mode.ASLEEP.value)
-        low, high = box_around(cell, offset, new.heading, body.half, body.centre, level(motion) * seconds, SWEPT_ROOM_M)
+        room = SWEPT_ROOM_M + swing_room(body, motion[2] * seconds)
+        low, high = box_around(cell, offset, new.heading, body.half, body.centre, level(motion) * seconds, room)
         keep_swept_box(s, n, low, high)
         body.still, body.velocity, body.spin = still, level(motion), motion[2]
         body.last_delta_v, body.acceleration = delta_v, change

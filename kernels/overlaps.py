@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from crushform_gpu.kernels.algebra import clamp, dot, left_of, turned, unturned, vector
+from crushform_gpu.kernels.algebra import clamp, cross2, dot, least, left_of, turned, unturned, vector
 from crushform_gpu.kernels.internals import ti
-from crushform_gpu.kernels.launch import Float, Vector, func
+from crushform_gpu.kernels.launch import Float, Int, Vector, func
 
 OVERLAP_M = 1e-3  # a posed pair overlaps from this deep on, so that poses that just touch are no crash
 _FLAT_SINE = 0.17  # faces within 10 degrees meet as a patch
@@ -15,34 +15,59 @@ def reach_along(heading: Vector, half: Vector, axis: Vector) -> Float:
 
 
 @func
-def sweep(
-    apart: Vector, way: Vector, heading_a: Vector, half_a: Vector, heading_b: Vector, half_b: Vector, slack: Float
-) -> Any:
-    """Box b, `apart` from a, goes a way. Returns the gap now, and when it first touches (over 1: never).
+def _axis(number: Int, apart: Vector, heading_a: Vector, heading_b: Vector) -> Vector:
+    """One of a's two and b's two, pointing from a to b."""
+    axis = ti.select(number < 2, heading_a, heading_b)
+    axis = ti.select(number & 1, left_of(axis), axis)
+    return axis * ti.select(dot(apart, axis) < 0, -1.0, 1.0)
 
-    Then the normal, and whether it is a face of a: for the touch, or for the gap if that is under `slack`.
-    """
-    gap, gap_normal, gap_face = -1e30, heading_a, 0
-    enters, leaves, normal, face = -1e30, 1e30, heading_a, 0
+
+@func
+def meets(
+    apart: Vector, way: Vector, heading_a: Vector, half_a: Vector, heading_b: Vector, half_b: Vector, slack: Float
+) -> Int:
+    """Whether box b, `apart` from a, is within `slack` of it, or touches it as it goes a way."""
+    gap, enters, leaves = -1e30, 0.0, 1.0
     for number in range(4):
-        axis = ti.select(number < 2, heading_a, heading_b)
-        axis = ti.select(number & 1, left_of(axis), axis)
-        axis *= ti.select(dot(apart, axis) < 0, -1.0, 1.0)
+        axis = _axis(number, apart, heading_a, heading_b)
         reach = reach_along(heading_a, half_a, axis) + reach_along(heading_b, half_b, axis)
         distance, speed = dot(apart, axis), dot(way, axis)
-        if distance - reach > gap + 1e-5:
-            gap, gap_normal, gap_face = distance - reach, axis, number
+        gap = ti.max(gap, distance - reach)
         if ti.abs(speed) > 1e-9:
             near, far = (reach - distance) / speed, (-reach - distance) / speed
-            leaves = ti.min(leaves, ti.max(near, far))
-            if ti.min(near, far) > enters + 1e-6:
-                enters, normal, face = ti.min(near, far), axis, number
+            enters, leaves = ti.max(enters, ti.min(near, far)), ti.min(leaves, ti.max(near, far))
         elif distance > reach:
-            leaves = -1e30
-    time = ti.select(enters <= leaves and leaves > 0, ti.max(enters, 0.0), 2.0)
-    if gap <= slack:
-        time, normal, face = 0.0, gap_normal, gap_face
-    return gap, time, normal, face < 2
+            leaves = -1.0
+    return gap <= slack or enters <= leaves
+
+
+@func
+def separation(
+    apart: Vector, way: Vector, heading_a: Vector, half_a: Vector, turn_a: Float, heading_b: Vector, half_b: Vector,
+    turn_b: Float,
+) -> Any:  # fmt: skip
+    """Box b is `apart` from a. In a unit of time its centre goes a way against a's, and each turns about its own.
+
+    Returns their gap, its normal, and whether that is a face of a. Then how long some face still parts them, to first
+    order in the turns.
+    """
+    gap, normal, is_face_of_a, wait = -1e30, heading_a, 1, 0.0
+    for number in range(4):
+        axis, is_of_a = _axis(number, apart, heading_a, heading_b), number < 2
+        # The other box's nearest corner and its two neighbours, as the face's owner sees them.
+        own, half = ti.select(is_of_a, half_a, half_b), ti.select(is_of_a, half_b, half_a)
+        inward = unturned(axis, ti.select(is_of_a, heading_b, heading_a))
+        depths = ti.abs(inward) * half
+        nearest = dot(apart, axis) - ti.select(number & 1, own[1], own[0]) - depths[0] - depths[1]
+        if nearest > gap + 1e-5:
+            gap, normal, is_face_of_a = nearest, axis, is_of_a
+        if nearest > 0:
+            closing = ti.select(is_of_a, turn_a, turn_b) * cross2(apart, axis) - dot(way, axis)
+            turn = ti.select(is_of_a, turn_b - turn_a, turn_a - turn_b)
+            x, y = ti.select(inward < 0, -half, half) * vector(inward[1], inward[0]) * turn
+            gaps = nearest + 2 * vector(0.0, depths[0], depths[1])
+            wait = ti.max(wait, least(gaps / ti.max(closing + vector(x - y, -x - y, x + y), 1e-20)))
+    return gap, normal, is_face_of_a, wait
 
 
 @func

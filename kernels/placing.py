@@ -4,15 +4,17 @@ import math
 from typing import Any
 
 from crushform_gpu.kernels.algebra import cross2, dot, heading_of, left_of, length, level, stacked, vector
+from crushform_gpu.kernels.blows import add_impulse, begin_blow
 from crushform_gpu.kernels.broad_phase import enlist, set_mode
 from crushform_gpu.kernels.constants import Constants
 from crushform_gpu.kernels.contacts import touch
+from crushform_gpu.kernels.glancing import give_way
 from crushform_gpu.kernels.internals import ti
 from crushform_gpu.kernels.launch import Float, Int, Kernel, Row, Vector, func, short_pass, threads
 from crushform_gpu.kernels.records import Record, floats, ints
-from crushform_gpu.kernels.state import Impact, Mode, State, apart_on_map, now, steps_since, unless_stalled
+from crushform_gpu.kernels.scrapes import extend_tracks, keep_marking_tracks
+from crushform_gpu.kernels.state import Mode, State, apart_on_map, now, steps_since, unless_stalled
 from crushform_gpu.kernels.swing import wake_parts
-from crushform_gpu.kernels.views import copy_fields
 
 LONGEST_PATH_M = 200.0  # a longer move is a jump: the vehicle appears at its end
 
@@ -192,7 +194,7 @@ def show_logged(c: Constants, s: State, poses: Any, count: Int, wakes_parts: Int
 @Kernel
 def touch_logged(c: Constants, s: State, parties: Any, count: Int) -> None:
     """The contacts of a log's crashes. Spare bodies stand in for each one's vehicles, which may be in others too."""
-    s.counts.contacts, s.counts.ended = 0, count
+    s.counts.contacts, s.counts.ended, s.counts.scrapes = 0, count, 0
     for n in range(short_pass(count)):
         for party in range(2 * n, 2 * n + 2):
             body, spare = s.bodies[parties[party].body], s.bodies[c.body_count + party]
@@ -201,15 +203,23 @@ def touch_logged(c: Constants, s: State, parties: Any, count: Int) -> None:
             spare.inverse_mass, spare.inverse_inertia = body.inverse_mass, body.inverse_inertia
             spare.mode = Mode.AWAKE.value
         a = c.body_count + 2 * n
-        touch(c, s, a, a + 1, apart_on_map(s.bodies[a], s.bodies[a + 1]), vector(0.0, 0.0), 0)
-        s.ended[n].impulse = 0.0
+        touch(c, s, a, a + 1, apart_on_map(s.bodies[a], s.bodies[a + 1]), vector(0.0, 0.0), vector(0.0, 0.0), 0)
+        s.ended[n].total = 0.0
+    for n in range(short_pass(s.counts.contacts)):
+        give_way(s.contacts[n])
 
 
 @Kernel
 def end_logged(c: Constants, s: State, parties: Any) -> None:
     for n in range(short_pass(unless_stalled(s, s.counts.contacts))):
-        party = s.contacts[n].a - c.body_count
-        ended = s.ended[party >> 1]
-        copy_fields(Impact, s.contacts[n], ended)
-        ended.a, ended.b = parties[party].body, parties[party + 1].body
+        contact = s.contacts[n]
+        party = contact.a - c.body_count
+        blow = s.ended[party >> 1]
+        if contact.impulse > 0:
+            blow.track_side, blow.order = 0, 0
+            begin_blow(s, blow, contact)
+            add_impulse(s, blow, contact, contact.impulse, vector(0.0, 0.0))
+            extend_tracks(c, s, blow, contact, True)
+            keep_marking_tracks(c, s, blow, vector(0.0, 0.0))
+            blow.a, blow.b = parties[party].body, parties[party + 1].body
     s.counts.contacts = 0

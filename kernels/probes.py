@@ -7,7 +7,7 @@ from crushform_gpu.kernels.broad_phase import CELL_SHIFT, box_around, grid_slot,
 from crushform_gpu.kernels.constants import CELL_M, Constants
 from crushform_gpu.kernels.internals import ti
 from crushform_gpu.kernels.launch import Float, Int, Vector, func
-from crushform_gpu.kernels.overlaps import sweep
+from crushform_gpu.kernels.overlaps import meets
 from crushform_gpu.kernels.state import Mode, State, apart_on_map, swept_pose
 from crushform_gpu.kernels.views import Values
 
@@ -18,14 +18,14 @@ _CLOSING_REACH_M = 5.0  # how far off a fast vehicle counts
 
 @func
 def _is_there(s: State, place: Values, n: Int) -> Int:
-    anchor, other, time = s.bodies[place.anchor], s.bodies[n], 2.0
+    anchor, other, is_there = s.bodies[place.anchor], s.bodies[n], 0
     if other.mode <= Mode.POSED.value and n != place.anchor:
         apart = apart_on_map(anchor, other) - turned(place.middle, anchor.heading) + turned(other.centre, other.heading)
         velocity = other.velocity - anchor.velocity
         speed = length(velocity)
         ahead = ti.select(speed > _FAST_CLOSING, ti.min(place.ahead, _CLOSING_REACH_M / (speed + 1e-6)), 0.0)
-        time = sweep(apart, velocity * ahead, anchor.heading, place.half, other.heading, other.half, place.margin)[1]
-    return time <= 1
+        is_there = meets(apart, velocity * ahead, anchor.heading, place.half, other.heading, other.half, place.margin)
+    return is_there
 
 
 @func

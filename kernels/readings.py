@@ -19,7 +19,7 @@ from crushform_gpu.kernels.lattice import (
     tile_of,
     word_of,
 )
-from crushform_gpu.kernels.launch import Float, Int, Kernel, Row, func, threads
+from crushform_gpu.kernels.launch import Float, Int, Kernel, Row, func, simd_kernel, threads
 from crushform_gpu.kernels.records import Record, floats, ints
 from crushform_gpu.kernels.refit import outward_of
 from crushform_gpu.kernels.state import State
@@ -50,7 +50,7 @@ class SideAsked(Record):
     side = ints()
 
 
-@Kernel
+@simd_kernel
 def read_boxes(c: Constants, s: State, bank: Bank, chosen: Any, count: Int, first: Int, slots: Int, found: Any) -> None:
     """The max and mean of some box slots of each vehicle."""
     for n in range(threads(count * slots)):

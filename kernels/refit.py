@@ -1,10 +1,10 @@
-"""What follows a vehicle's dents, or their repair: its collision box, and its driver."""
+"""What follows a vehicle's dents, or their repair: its collision box."""
 
 from typing import Any
 
 from crushform_gpu._sample_counts import SKIN_SAMPLES
 from crushform_gpu.kernels.aim import end_of_vehicle, leads_its_vehicle
-from crushform_gpu.kernels.algebra import dot, turned, vector
+from crushform_gpu.kernels.algebra import clamp, dot, turned, vector
 from crushform_gpu.kernels.broad_phase import enlist, sweep_again
 from crushform_gpu.kernels.constants import Constants
 from crushform_gpu.kernels.internals import ti
@@ -15,8 +15,7 @@ from crushform_gpu.kernels.placing import wake
 from crushform_gpu.kernels.state import MAX_CRACKS, Mode, State, unless_stalled
 from crushform_gpu.kernels.swing import stop_part
 
-_LEAST_HALF_BOX_M = 0.1
-_BRAKING_DELTA_V = 0.5  # [m/s] a driver drives on after a softer knock
+_LEAST_REACH_SHARE = 0.3  # of each side's distance from the origin, which so stays well inside the box
 
 
 def outward_of(side: Int) -> Vector:
@@ -25,8 +24,8 @@ def outward_of(side: Int) -> Vector:
 
 
 @func
-def _fit_box(c: Constants, s: State, bank: Bank, n: Int) -> None:
-    """Shrink the box to the dented skin. It never grows past the whole body's, so a bulge pushes nobody."""
+def _fit_box(c: Constants, s: State, bank: Bank, n: Int, may_grow: Int) -> None:
+    """Fit the box to the skin. Only a repair makes it grow, so no bulge pushes it into anything."""
     vehicle = s.vehicles[n]
     definition, scale, reach = c.definitions[vehicle.definition], vehicle.scale, vector(0.0, 0.0, 0.0, 0.0)
     for side in range(4):
@@ -37,35 +36,34 @@ def _fit_box(c: Constants, s: State, bank: Bank, n: Int) -> None:
                 break
             moved = interpolate(s, bank, vehicle.directory, definition, rest)
             foremost = ti.max(foremost, dot(rest * scale, outward) + ti.min(dot(moved, outward), 0.0))
-        reach = ti.select(
-            vector(0, 1, 2, 3) == side, ti.min(foremost, dot(c.skin[first] * scale, outward)) / 100, reach
-        )
-    s.bodies[n].half = ti.max(vector(reach[0] + reach[1], reach[2] + reach[3]) / 2, _LEAST_HALF_BOX_M)
+        whole = dot(c.skin[first] * scale, outward)
+        reach = ti.select(vector(0, 1, 2, 3) == side, clamp(foremost, whole * _LEAST_REACH_SHARE, whole) / 100, reach)
+    if not may_grow:
+        high, low = s.bodies[n].half + s.bodies[n].centre, s.bodies[n].half - s.bodies[n].centre
+        reach = ti.min(reach, vector(high[0], low[0], high[1], low[1]))
+    s.bodies[n].half = vector(reach[0] + reach[1], reach[2] + reach[3]) / 2
     s.bodies[n].centre = vector(reach[0] - reach[1], reach[2] - reach[3]) / 2
 
 
 @Kernel
 def refit(c: Constants, s: State, bank: Bank, hits: Any, has_crashed: Int) -> None:
-    """For each vehicle whose hits have all dented. One that has crashed also brakes, and moves into the room that its
-    crush has made: the struck face stays where it is, so the crush does not part the pair.
+    """For each vehicle whose hits have all dented. One that has crashed also moves into the room that its crush has
+    made: the struck face stays where it is, so the crush does not part the pair.
     """
     for first in range(threads(unless_stalled(s, s.counts.hits), 8)):
         n = hits[first].body
         if is_in(bank, n) and leads_its_vehicle(hits, first):
-            is_due, is_dented, is_hard = True, False, False
+            is_due, is_dented = True, False
             for h in range(first, end_of_vehicle(s, hits, first)):
                 is_due = is_due and hits[h].progress == Progress.DENTED.value
                 is_dented = is_dented or hits[h].outcome == Outcome.DENTS.value
-                is_hard = is_hard or hits[h].delta_v > _BRAKING_DELTA_V
             body = s.bodies[n]
             definition = c.definitions[body.definition]
             if is_due:
                 hits[first].progress = Progress.REFITTED.value
-                if has_crashed != 0 and is_hard and definition.brakes_after_crash != 0:
-                    body.throttle, body.brake = 0.0, 1.0
                 if is_dented and definition.deform_collision != 0 and body.mode <= Mode.AWAKE.value:
                     before = body.centre
-                    _fit_box(c, s, bank, n)
+                    _fit_box(c, s, bank, n, False)
                     if has_crashed:
                         body.offset += turned(2 * (before - body.centre), body.heading)
                     sweep_again(c, s, n)
@@ -105,7 +103,7 @@ def repair(c: Constants, s: State, bank: Bank, chosen: Any, count: Int) -> None:
                 for word in range(tiles, directory_words(c, tiles)):
                     s.directories[vehicle.directory + word] = 0
                 if c.has_neighbours != 0 and body.mode <= Mode.AWAKE.value:
-                    _fit_box(c, s, bank, n)
+                    _fit_box(c, s, bank, n, True)
             vehicle.is_dented, vehicle.has_loose_parts = 0, 0
             vehicle.least, vehicle.greatest = 0.0, 0.0
             vehicle.epoch, vehicle.repairs = vehicle.epoch + 1, vehicle.repairs + 1

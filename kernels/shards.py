@@ -10,6 +10,7 @@ from crushform_gpu.kernels.algebra import (
     greatest,
     heading_of,
     left_of,
+    length,
     level,
     quaternion,
     shortest_turn,
@@ -18,6 +19,7 @@ from crushform_gpu.kernels.algebra import (
     unit,
     vector,
 )
+from crushform_gpu.kernels.broad_phase import swing_room
 from crushform_gpu.kernels.constants import GRAVITY, Constants
 from crushform_gpu.kernels.flight import LEAST_BOUNCE_SPEED, MAX_IMPACTS, first_impact, travel
 from crushform_gpu.kernels.hashing import SHARDS, draw, key_of, mix
@@ -28,7 +30,8 @@ from crushform_gpu.kernels.messages import Signal, report
 from crushform_gpu.kernels.panes import cell_at, on_rectangle, surface_point, swing_of
 from crushform_gpu.kernels.records import Record, ints
 from crushform_gpu.kernels.shard_queue import is_alive, pane_of, rules_of
-from crushform_gpu.kernels.state import BurstState, State, now, steps_since, swept_pose
+from crushform_gpu.kernels.state import BurstState, State, apart_on_map, now, steps_since, swept_pose
+from crushform_gpu.kernels.walls import start_before_walls, stop_at_walls, wall_of
 
 NEVER = 1 << 30  # [steps]
 UNFORESEEN = -1  # as the step of a burst's next impact
@@ -54,6 +57,18 @@ def _next_tile(c: Constants, pane: Row, hit: Vector, last: Int, last_distance: F
         if distance < nearest_distance and (distance > last_distance or (distance == last_distance and tile > last)):
             nearest, nearest_distance = tile, distance
     return nearest, nearest_distance
+
+
+@func
+def _walls_in_reach(c: Constants, s: State, burst: Row) -> Vector:
+    body, rules, first, end = s.bodies[burst.vehicle], rules_of(c, s, burst), c.wall_count, 0
+    size = 2 * swing_room(body, 1.0)  # its doors may be open
+    reach = size + (length(body.velocity) + ti.abs(body.spin) * size + rules.throw_speed) * rules.lifetime_seconds
+    for number in range(c.wall_count):
+        wall = wall_of(c, s, body.scene, number)
+        if length(apart_on_map(burst, wall)) < wall.half[0] + reach:
+            first, end = ti.min(first, number), number + 1
+    return vector(first, end)
 
 
 @Kernel
@@ -86,7 +101,7 @@ def place_bursts(c: Constants, s: State, seeds: Any, end: Int, page: Int, room: 
                 origin, _ = swept_pose(s.bodies[burst.vehicle])
                 burst.state, burst.page, burst.first, burst.thrown_at = BurstState.LIVE.value, page, first, now(s, 1)
                 burst.cell, burst.offset, burst.impact_step = s.bodies[burst.vehicle].cell, origin, UNFORESEEN
-                burst.life = rules_of(c, s, burst).lifetime_steps
+                burst.life, burst.walls = rules_of(c, s, burst).lifetime_steps, _walls_in_reach(c, s, burst)
                 ti.atomic_add(s.counts.shards_thrown, count)
     s.counts.flights = ti.min(s.counts.flights, room)
 
@@ -134,7 +149,10 @@ def spawn_shards(c: Constants, s: State, bank: Bank, seeds: Any, flights: Any) -
             flight.spin = unit(vector(draw(key, 6), draw(key, 7), draw(key, 8)) - 0.5) * (rules.spin * draw(key, 9))
             edge = rules.min_size_cm + (rules.max_size_cm - rules.min_size_cm) * draw(key, 10)
             flight.half = vector(edge, edge, ti.select(rules.thickness_cm > 0, rules.thickness_cm, edge)) / 200
-            flight.mesh = int(draw(key, 11) * pane.mesh_count)
+            flight.mesh, flight.room = int(draw(key, 11) * pane.mesh_count), 0.0
+            if burst.walls[1] > 0:
+                start_before_walls(c, s, flight, burst, body.scene, burst.walls, flight.position[2])
+                stop_at_walls(c, s, flight, burst, body.scene, burst.walls, True)
 
 
 @func

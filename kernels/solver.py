@@ -5,16 +5,26 @@ from crushform_gpu.kernels.constants import Constants
 from crushform_gpu.kernels.internals import ti
 from crushform_gpu.kernels.launch import Float, Int, Kernel, Row, Vector, func, threads
 from crushform_gpu.kernels.state import Mode, State, unless_stalled
+from crushform_gpu.kernels.walls import hold_at_wall, limit_unswept_move
 
-_MOST_ITERATIONS = 32
-_SOLVED = 1e-4  # [m/s] iterating stops once no contact changes a speed by more
-_IMPACT_SPEED = 0.25  # [m/s] a slower approach is leaning, and does not bounce
+_SOLVED = 1e-4  # [m/s] iterating stops once the contacts change speeds by less
+# After the usual sweeps it need only be nearly solved. A light body between heavy ones takes hundreds.
+_USUAL_SWEEPS, _NEARLY_SOLVED, _MOST_TURNS = 32, 0.02, 4096
+_SURE_BOUNCE = 2.0  # [m/s] a slower approach bounces only if it begins a blow
 _MOST_UNCHECKED_M = 0.2  # how far an impulse may carry a body before the next step looks at what is in its way
 _ALLOWED_OVERLAP_M, _MOST_PUSH_M = 0.005, 0.2
 
 
 def _lever(arm: Vector, direction: Vector) -> Vector:
     return stacked(direction, cross2(arm, direction))
+
+
+def _tyres(s: State, n: Int) -> Vector:
+    return ti.select(s.bodies[n].mode == Mode.AWAKE.value, s.bodies[n].acceleration, 0.0)
+
+
+def _at_a_corner(body: Row, delta_v: Vector) -> Float:
+    return ti.max(length(level(delta_v)), ti.abs(delta_v[2]) * body.half[0])
 
 
 @func
@@ -74,11 +84,43 @@ def _push_apart(s: State, contact: Row) -> None:
     give_b = ti.select(b.mode == Mode.AWAKE.value, b.inverse_mass, 0.0)
     path_a, path_b = ti.select(give_a > 0, level(a.path), 0.0), ti.select(give_b > 0, level(b.path), 0.0)
     wanted = ti.min(-(contact.gap + _ALLOWED_OVERLAP_M) / 2, _MOST_PUSH_M) - dot(path_b - path_a, normal)
-    if wanted > 0:
+    if wanted > 0 and contact.surface[1] == 0:  # corners that give way overlap until they have passed
         if give_a > 0:
             a.path = stacked(path_a - normal * (wanted * give_a / (give_a + give_b)), 0.0)
         if give_b > 0:
             b.path = stacked(path_b + normal * (wanted * give_b / (give_a + give_b)), 0.0)
+
+
+@func
+def _spread_of_speeds(s: State, first: Int, last: Int) -> Float:
+    """[m/s] a bound on how fast the bodies of an island move as wholes, against each other or the ground."""
+    low, high, turning = vector(0.0, 0.0), vector(0.0, 0.0), 0.0
+    for n in range(2 * first, 2 * last):
+        contact = s.contacts[s.members[n >> 1].item]
+        mover = s.movers[ti.select(n & 1, contact.mover_b, contact.mover_a)]
+        low, high = ti.min(low, level(mover.velocity)), ti.max(high, level(mover.velocity))
+        if mover.inverse_mass[2] > 0:
+            turning = ti.max(turning, mover.velocity[2] ** 2 * mover.inverse_mass[0] / mover.inverse_mass[2])
+    return ti.sqrt(ti.max(dot(high - low, high - low), turning))
+
+
+@func
+def _note_outcome(c: Constants, s: State, contact: Row) -> Float:
+    """What a solved contact has done. Returns the greatest change of speed [m/s] at a corner of its two bodies."""
+    a, b, normal, pushes = s.movers[contact.mover_a], s.movers[contact.mover_b], contact.normal, contact.pushes
+    motion_a, motion_b, impulse = a.velocity + a.delta_v, b.velocity + b.delta_v, pushes[0] + pushes[1]
+    closing = dot(level(motion_a - motion_b), normal)
+    if contact.half_span == 0:  # a face that met with one end swings its other end in
+        closing += ti.abs(motion_a[2] - motion_b[2]) * contact.patch_width / 2
+    contact.impulse, contact.closing = impulse, closing
+    along = left_of(normal)
+    contact.slip = dot(motion_b, _lever(contact.arm_b, along)) - dot(motion_a, _lever(contact.arm_a, along))
+    contact.gained = vector(-dot(level(a.delta_v), normal), dot(level(b.delta_v), normal))
+    pressure = vector(0.0, 0.0, contact.half_span * (pushes[0] - pushes[1]) / (impulse + 1e-9))
+    lever_a, lever_b = _lever(contact.arm_a, normal) + pressure, _lever(contact.arm_b, normal) + pressure
+    contact.stopped = dot(b.delta_v, lever_b) - dot(a.delta_v, lever_a)
+    contact.leaning = (dot(_tyres(s, contact.a), lever_a) - dot(_tyres(s, contact.b), lever_b)) * c.step_seconds
+    return ti.max(_at_a_corner(s.bodies[contact.a], a.delta_v), _at_a_corner(s.bodies[contact.b], b.delta_v))
 
 
 @Kernel
@@ -88,11 +130,12 @@ def solve_islands(c: Constants, s: State, moves_bodies: Int) -> None:
         first = s.groups[island].first
         last = first + s.groups[island].count
         definition = c.definitions[s.bodies[s.contacts[s.members[first].item].a].definition]
-        struck_at, deepest, shock = 2.0, 0.0, 0.0
+        struck_at, deepest, shock, bounce = 2.0, 0.0, 0.0, 1.0
         for n in range(first, last):
             contact = s.contacts[s.members[n].item]
+            bounce = ti.select(contact.approach > shock, contact.bounce, bounce)
             deepest, shock = ti.min(deepest, contact.gap), ti.max(shock, contact.approach)
-            if contact.approach > _IMPACT_SPEED:
+            if contact.approach > ti.min(contact.least_approach, _SURE_BOUNCE):
                 struck_at = ti.min(struck_at, contact.time)
             contact.pushes = 0.0
 
@@ -104,7 +147,8 @@ def solve_islands(c: Constants, s: State, moves_bodies: Int) -> None:
                 summed += _relax(s, s.contacts[s.members[n].item], definition.contact_friction, restitution)
             sweeps += 1
             if restitution < 0:
-                if summed[0] < _SOLVED or sweeps == _MOST_ITERATIONS:
+                may_stop = summed[0] < _NEARLY_SOLVED or sweeps * (last - first) >= _MOST_TURNS
+                if summed[0] < _SOLVED or (sweeps >= _USUAL_SWEEPS and may_stop):
                     restitution = 0.0
                     if struck_at > 1:
                         break
@@ -113,18 +157,17 @@ def solve_islands(c: Constants, s: State, moves_bodies: Int) -> None:
             else:
                 # Scaled by s, impulses change the energy by s * before + s^2 * (now - before) / 2. That must be < 0.
                 lossless = -2 * summed[1] / ti.max(summed[2] - summed[1], 1e-9) - 1
-                restitution, is_measured = clamp(lossless, 0.0, definition.restitution), True
+                restitution, is_measured = clamp(lossless, 0.0, definition.restitution * bounce), True
 
-        fastest = 0.0
+        fastest, leaning, limit = 0.0, 0.0, (1 + definition.restitution) * _spread_of_speeds(s, first, last)
+        squeeze = ti.select(last - first > 1, ti.min((1 + definition.restitution) * shock, limit), 1e30)
         for n in range(first, last):
             contact = s.contacts[s.members[n].item]
-            a, b = s.movers[contact.mover_a], s.movers[contact.mover_b]
-            fastest = ti.max(fastest, length(level(a.delta_v)), length(level(b.delta_v)))
-            relative = a.velocity + a.delta_v - b.velocity - b.delta_v
-            closing = dot(level(relative), contact.normal)
-            if contact.half_span == 0:  # a face that met with one end swings its other end in
-                closing += ti.abs(relative[2]) * contact.patch_width / 2
-            contact.impulse, contact.closing, contact.shock = contact.pushes[0] + contact.pushes[1], closing, shock
+            contact.shock, contact.limit, contact.squeeze = shock, limit, squeeze
+            fastest = ti.max(fastest, _note_outcome(c, s, contact))
+            leaning = ti.max(leaning, ti.select(contact.impulse > 0, contact.leaning, 0.0))
+        for n in range(first, last):  # one who leans on a body leans on what is behind it too
+            s.contacts[s.members[n].item].leaning = leaning
         if moves_bodies:
             lead = ti.select(struck_at > 1, 0.0, struck_at * c.step_seconds)
             lag = ti.max(c.step_seconds - lead - _MOST_UNCHECKED_M / (fastest + 1e-6), 0.0)
@@ -139,3 +182,9 @@ def solve_islands(c: Constants, s: State, moves_bodies: Int) -> None:
                 for _ in range(4):
                     for n in range(first, last):
                         _push_apart(s, s.contacts[s.members[n].item])
+            if c.wall_count > 0:
+                for n in range(first, last):
+                    limit_unswept_move(c, s, s.contacts[s.members[n].item].a)
+                    limit_unswept_move(c, s, s.contacts[s.members[n].item].b)
+                for n in range(first, last):
+                    hold_at_wall(c, s, s.contacts[s.members[n].item])

@@ -123,6 +123,7 @@ class Flight(Record, by_column=True):
     rotation = floats(4)
     spin = floats(3)  # about the world's axes
     half = floats(3)  # of its bounds
+    room = floats()  # how far it can go before a wall stops it; 0: any distance
     mesh = ints()  # a shard's entry in its pane's list of meshes
 
 
@@ -171,6 +172,7 @@ class Impact(Record):
     a = ints()
     b = ints()
     impulse = floats()  # [N s]
+    normal = floats(2)  # from a to b
     slide = floats()  # [m/s] of b against a, to the left of the normal
     patch_width = floats()  # 0: a point
     point_a = floats(2)  # in each body's own axes
@@ -183,16 +185,21 @@ class Touch(IntEnum):
     DRIVEN = 0  # neither body is posed
     FIRST = 1  # a posed vehicle's first touch
     LATER = 2
-    STRUCK = 3  # a first touch that is fast enough to be a crash
+    STRUCK = 3  # a posed vehicle's touch that begins a blow
 
 
 class Contact(Impact, by_column=True):
-    normal = floats(2)  # from a to b
     arm_a = floats(2)  # from each body's origin to the contact
     arm_b = floats(2)
     half_span = floats()  # of the two points that a flat contact has; 0 for one
+    bounce = floats()  # the share of the restitution that it has
     gap = floats()  # under 0: an overlap
     time = floats()  # of touching, as a share of the step
+    touching = floats(2)  # the stretch of the face that touches: from the point, to the left of the normal
+    corner = ints()  # 1 or 2 if a or b touches with only a corner
+    escape = floats(2)  # square to b's motion against a: the shorter way for b to miss a
+    overlap = floats()  # and how far that is
+    surface = floats(2)  # the normal of what they slide along, as a turn from `normal`; (1, 0) unless they glance
     yields_a = ints()  # 1 for a body that impulses move
     yields_b = ints()
     is_solved = ints()  # in an island
@@ -202,10 +209,20 @@ class Contact(Impact, by_column=True):
     pushes = floats(3)  # [N s] at the two points, and along the face
     approach = floats()  # [m/s] at the contact, before the impulse
     closing = floats()  # [m/s] after it: of the two origins, or of the far end of a patch
+    slip = floats()  # [m/s] `slide`, after it
     shock = floats()  # [m/s] the fastest approach in its island
-    least_approach = floats()  # [m/s] that would begin a crash
+    gained = floats(2)  # [m/s] by a and by b the way that it pushes them, from all their contacts
+    limit = floats()  # [m/s] the most that a blow can give at its island's speeds
+    squeeze = floats()  # [m/s] and the most that being squeezed can
+    thrust = floats()  # [N] of the stronger throttle
     crash = ints()  # its pair's slot in `State.crashes`; -1: none
-    begins = ints()  # a crash
+    is_known = ints()  # that slot is up to date
+    is_elsewhere = ints()  # than the pair's last blow
+    least_approach = floats()  # [m/s] that would begin a blow
+    stopped = floats()  # [m/s] of closing that it took away, at its centre of pressure
+    leaning = floats()  # [m/s] the most closing that tyres made in the last step, at any such in its island
+    run_up = floats()  # [m/s] that throttles can have added since the last touch
+    begins = ints()  # a blow
 
 
 class Mover(Record):
@@ -216,16 +233,42 @@ class Mover(Record):
     delta_v = floats(3)
 
 
-class Crash(Impact):
-    """A pair that is crashing or has lately crashed, with the contact of its greatest impulse so far."""
+class Blow(Impact):
+    """A pair's contacts at one place, summed, with the contact of the greatest impulse. Twos are a's and b's."""
+
+    total = floats()  # [N s] along the normal
+    force = floats(2)  # [N s] on b, friction included, in the world's axes
+    passed_on = floats(2)  # [N s] of the total, through a squeezed body
+    limit = floats()  # [m/s] on either's speed change
+    speeds = floats(2)  # [m/s] just before it
+    track_side = ints(2)  # 1 + the side along which the other has slid; 0: none
+    track_low = floats(2)  # along that side, in the body's own axes
+    track_high = floats(2)
+    order = derived(ints())  # among its pair's that end in one step
+
+
+class Stage(IntEnum):
+    OVER = 0
+    STRIKING = 1
+    FOLLOWING = 2  # summing what the pair does between blows
+
+
+class Crash(Blow):
+    """A pair that is crashing or has lately crashed, with its latest blow."""
 
     claims = derived(ints())  # 0: an empty slot of the hash table
     generation = derived(ints())  # the sum of its bodies' when it began
-    is_open = ints()
+    stage = ints()
     has_stopped = derived(ints())  # closing, in this step
     steps_left = floats()
-    total = floats()  # [N s]
-    touched = stamp()  # last, since it ended
+    began = stamp()  # its stage
+    touched = stamp()  # last
+    follows_until = stamp()
+    glances_until = stamp()
+    wedge = floats(2)  # the normal that it glances along until then
+    hardest = floats()  # [m/s] the greatest speed change of its blows
+    lately = floats(2)  # [m/s] that each has taken from the other just before its stage began
+    worn = floats(2)  # the length of each track that hits have already marked
 
 
 class Member(Record):
@@ -267,6 +310,7 @@ class Burst(Record):
     point = floats(3)  # [cm] on the closed, unscaled model: the tiles nearest it go first
     cell = ints(2)  # the flights' origin
     offset = floats(2)
+    walls = derived(ints(2))  # the first that its shards might reach, and the one after the last
     next = derived(ints())  # in its scene
     is_new = derived(ints())
     leads = derived(ints())  # its thread does its scene's share of the work
@@ -299,6 +343,7 @@ class Counts(Record):
     crash_slots = ints()  # in use
     open_crashes = ints()
     ended = ints()
+    scrapes = ints()  # tracks that those have
     hits = ints()
     directory_words = ints()
     armed = ints()
@@ -379,7 +424,7 @@ class State:
         self.moving_grid, self.parked_grid = Grid(c.vehicle_count * has_grids), Grid(c.body_count * has_grids)
         self.pairs, self.contacts, self.movers = Table(ints(2)), Table(Contact), Table(Mover)
         self.unsorted, self.members, self.groups = Table(Member), Table(Member), Table(Group)
-        self.ended, self.hits, self.reports = Table(Impact), Table(HitRow), Table(Report)
+        self.ended, self.hits, self.reports = Table(Blow), Table(HitRow), Table(Report)
 
     @property
     def step_low(self) -> int:

@@ -12,7 +12,7 @@ from crushform_gpu.kernels.lattice import Bank
 from crushform_gpu.kernels.launch import Float, Int, Kernel, Row, func, short_pass, simd_kernel, threads
 from crushform_gpu.kernels.messages import Signal, report_value
 from crushform_gpu.kernels.prefetch import prefetch
-from crushform_gpu.kernels.state import Mode, PartState, State, unless_stalled
+from crushform_gpu.kernels.state import Mode, PartState, State, steps_since, unless_stalled
 from crushform_gpu.kernels.tables import push, renew
 from crushform_gpu.kernels.views import Values
 
@@ -135,6 +135,15 @@ def _loads(p: Lanes, pendulum: Values, swing: Lanes) -> Any:
 
 
 @func
+def _is_pulled(s: State, n: Int) -> Int:
+    """Whether a vehicle's acceleration holds now. A posed one's does for as long as the move that it came from took."""
+    is_pulled = s.bodies[n].mode == Mode.AWAKE.value
+    if s.bodies[n].mode == Mode.POSED.value:
+        is_pulled = steps_since(s, s.vehicles[n].posed_at) < s.vehicles[n].path_steps
+    return is_pulled
+
+
+@func
 def _gather(c: Constants, s: State, p: Lanes, lane: Int, row: Int) -> None:
     n = ti.raw_div(row, c.part_slots)
     number, body, part = row - n * c.part_slots, s.bodies[n], s.parts[row]
@@ -144,7 +153,7 @@ def _gather(c: Constants, s: State, p: Lanes, lane: Int, row: Int) -> None:
         lane, scale=s.vehicles[n].scale, pin=mount.pin, axis=mount.axis, arm=mount.arm, gyration=mount.gyration,
         stop=ti.select(mount.open_angle == 0, hinge.open_angle * (math.pi / 180), mount.open_angle),
         damping=hinge.swing_damping, restitution=hinge.stop_restitution, angle=part.angle, rate=part.rate,
-        moves=float((body.mode == Mode.AWAKE.value) | (body.mode == Mode.POSED.value)), heading=body.heading,
+        moves=float(_is_pulled(s, n)), heading=body.heading,
         spin=body.spin, acceleration=body.acceleration, delta_v=body.last_delta_v,
     )  # fmt: skip
 

@@ -144,7 +144,9 @@ def _lean(c: Constants, s: State, n: Int, trunk: Row) -> Int:
     trunk.lean, trunk.rate, trunk.locked, trunk.since_yield = lean, rate, locked, since_yield
     trunk.posed_delta_v_x, trunk.posed_delta_v_y = 0, 0
     body.centre = unit(lean) * (STRIKE_HEIGHT_M * ti.tan(ti.min(length(lean), _STEEPEST_STRIKE)))
-    body.velocity, body.delta_v, body.inverse_mass = rate * lever, 0.0, lever * lever / inertia
+    is_on_its_stop = species.falls == 0 and landing > _STILL  # and pushed against it, so it gives no further
+    body.velocity, body.delta_v = rate * lever, 0.0
+    body.inverse_mass = ti.select(is_on_its_stop, 0.0, lever * lever / inertia)
     return signal != Signal.RESTED.value
 
 

@@ -58,6 +58,12 @@ def first_touch(moving, way, still):
     return min(found, key=lambda touch: touch[0], default=None)
 
 
+def overlap(moving, still):
+    """[m] of two sedans' poses (x, y, yaw), across the first one's heading."""
+    own, other = (corners(pose[:2], pose[2]) @ axes(moving[2])[1] for pose in (moving, still))
+    return min(own.max() - other.min(), other.max() - own.min())
+
+
 def inertia(mass, half=SEDAN_HALF_M):
     return mass * (half**2).sum() / 3
 

@@ -32,6 +32,10 @@ def all_displacements(world):
     return np.stack([world.displacement(scene=scene) for scene in world.scenes]).astype(float)
 
 
+def deepest_node(world):
+    return np.ravel(world.damage_in_box(min_cm=[-1e4] * 3, max_cm=[1e4] * 3).max_cm)
+
+
 def strike(world, point, direction, delta_v, **more):
     keys = dict(
         zip(("x_cm", "y_cm", "z_cm", "dx", "dy", "dz"), (*np.transpose(point), *np.transpose(direction)), strict=True)
@@ -105,7 +109,7 @@ def test_the_deepest_node_moves_three_quarters_of_the_depth_or_more(make_world, 
     direction[:1000] = np.eye(3)[rng.integers(0, 3, 1000)] * rng.choice([-1, 1], (1000, 1))
     delta_v = 0.5 + 10 ** rng.uniform(-2, 1.3, count)
     strike(world, point, direction, delta_v)
-    share = world.array("max_dent_cm")[:, 0] / np.minimum(3 * (delta_v - 0.5), 20)
+    share = deepest_node(world) / np.minimum(3 * (delta_v - 0.5), 20)
     assert share.min() >= 0.75
     assert share.max() <= 1.0001
 
@@ -214,7 +218,7 @@ def test_a_zone_scales_the_depth_and_its_cap_and_limits_its_nodes(make_world):
     points = [nodes_of(world)[14, 3, 2], nodes_of(world)[7, 0, 3]]
     strike(world, points, (0, 1, 0), 15)
     np.testing.assert_allclose(world.table("hits").depth_cm, [32, 10])
-    np.testing.assert_allclose(world.array("max_dent_cm")[:, 0], [32, 10], atol=1e-4)
+    np.testing.assert_allclose(deepest_node(world), [32, 10], atol=1e-4)
     strike(world, points, (0, 1, 0), 15)
     assert np.linalg.norm(world.displacement(scene=1)[7, 0, 3]) == pytest.approx(12)
 
@@ -237,25 +241,13 @@ def test_box_queries_match_numpy(make_world):
         strike(world, *random_hits(rng, nodes, count), 12)
     low = rng.uniform(nodes[0, 0, 0] - 40, nodes[-1, -1, -1], (count, 3))
     high = low + rng.choice([3, 60, 200], (count, 3))
-    found, damage = world.damage_in_box(min_cm=low, max_cm=high), world.table("damage")
+    found = world.damage_in_box(min_cm=low, max_cm=high)
     for scene, size in enumerate(np.linalg.norm(all_displacements(world), axis=-1)):
         inside = nodes_in_box(nodes, low[scene], high[scene])
         assert found.max_cm[scene] == pytest.approx(size[inside].max(initial=0), abs=1e-4)
         assert found.mean[scene] == pytest.approx(size[inside].mean() / 60 if inside.any() else 0, abs=1e-5)
         if found.max_cm[scene]:
             np.testing.assert_allclose(found.deepest_cm[scene], nodes[inside][size[inside].argmax()], atol=1e-3)
-        zones = {
-            "front": size[12:],
-            "rear": size[:4],
-            "left": size[:, 6:],
-            "right": size[:, :2],
-            "roof": size[:, :, 6:],
-        }
-        for side, zone in zones.items():
-            assert damage.loc[scene, [f"{side}_max_cm", f"{side}_mean_cm"]].tolist() == pytest.approx(
-                [zone.max(), zone.mean()], abs=1e-4
-            )
-        assert damage.max_dent_cm[scene] == pytest.approx(size.max(), abs=1e-4)
 
 
 def test_small_banks_give_the_same_lattices_and_are_reused(make_world, monkeypatch, backend):

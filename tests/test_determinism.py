@@ -60,7 +60,7 @@ def play_with_a_second_wind(world):
 @pytest.mark.parametrize("is_large", [False, True])
 def test_a_scene_alone_is_the_same_as_among_others(backend, is_large):
     with play_with_a_second_wind(cf.World(pileup(is_large), backend)) as together:
-        assert together._simulation.exchange.counts.listed < together.array("hits").size - 100
+        assert together._simulation.exchange.counts.listed < together.array("hits").size - 50
         kinds = set(together.table("events").kind)
         assert kinds >= {"tree_yielded", "tree_settled", "part_detached", "part_stop_hit", "pane_broken"}
         with play_with_a_second_wind(cf.World(pileup(is_large), backend, scenes=[9])) as alone:

@@ -93,27 +93,29 @@ def test_a_patch_reaches_a_pane_that_its_middle_misses(make_world):
 )
 def test_a_dent_judges_at_equality_by_max_to_crack_and_mean_to_break(make_world, rule, level, reading):
     settings = NUMB | {"profile.noise_amount": 0}
-    corners = pane_triangles("windshield").reshape(-1, 3)
-    box = LINK_BOX if rule == "link" else [corners.min(axis=0), corners.max(axis=0)]
-    probe = make_world(settings=settings)
+    key = f"glass.{rule}_{level}_displacement_cm"
+    probe = make_world(settings=settings | {key: 0.01})
     hit = {"target": "hood" if rule == "link" else "windshield", "delta_v": 15}
     probe.apply_hits(**hit)
-    value = float(getattr(probe.damage_in_box(min_cm=box[0], max_cm=box[1]), f"{reading}_cm"))
+    (value,) = probe.step().query("unit == 'windshield'").value
     if rule == "frame":
         assert unit(probe, "panes", "windshield")[f"{reading}_cm"][0] == pytest.approx(value, abs=1e-5)
-    world = make_world(settings=settings | {f"glass.{rule}_{level}_displacement_cm": {"sweep": [value, value + 0.01]}})
+    else:  # the skin in the box lies between its nodes
+        assert value == pytest.approx(
+            getattr(probe.damage_in_box(min_cm=LINK_BOX[0], max_cm=LINK_BOX[1]), f"{reading}_cm"), abs=3
+        )
+    world = make_world(settings=settings | {key: {"sweep": [value, value + 0.01]}})
     world.apply_hits(**hit)
     assert levels(world) == [f"{'cracked' if level == 'crack' else 'broken'} {rule}", "intact"]
     assert world.step().query("unit == 'windshield'").value.tolist() == pytest.approx([value], abs=1e-4)
 
 
-def test_a_link_cracks_the_edge_nearest_the_deepest_node(make_world):
+def test_a_link_cracks_the_edge_nearest_the_deepest_dent(make_world):
     world = make_world(scenes=2, settings=NUMB | {"glass.link_crack_displacement_cm": 5})
     world.apply_hits(x_cm=130, y_cm=[-45, 45], z_cm=92, delta_v=6, **DOWN)
     cracks, corners = world.table("cracks"), pane_triangles("windshield").reshape(-1, 3)
-    deepest = world.damage_in_box(min_cm=LINK_BOX[0], max_cm=LINK_BOX[1]).deepest_cm
     assert cracks.pane.tolist() == ["windshield"] * 2
-    np.testing.assert_allclose(cracks.y_cm, deepest[:, 1], atol=5)
+    np.testing.assert_allclose(cracks.y_cm, [-45, 45], atol=8)
     assert (cracks.z_cm < corners[:, 2].min() + 6).all()
 
 

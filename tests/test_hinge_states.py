@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from reference_shards import sedan, unit
+from reference_shards import unit
 
 DOOR = "door_front_left"
 # No dent then reaches a threshold, until a test lowers one.
@@ -12,24 +12,6 @@ FIRM = {"profile.noise_amount": 0} | {f"hinge.{name}_threshold": 60 for name in 
 def states(world, part=DOOR):
     rows = unit(world, "parts", part)
     return [f"{state} {cause}".strip() for state, cause in zip(rows.state, rows.cause, strict=True)]
-
-
-@pytest.mark.kernels
-def test_the_three_readings_are_those_of_the_nodes(make_world):
-    world, (model, layout) = make_world(settings={"hinge.pin_radius": 55}), (sedan().model, sedan().layout)
-    world.apply_hits(target="body", at="random", delta_v=np.full(12, 7))
-    moved, nodes = np.linalg.norm(world.displacement().astype(float), axis=-1), layout.nodes
-    for number, (part, row) in enumerate(zip(model.parts, world.table("parts").itertuples(), strict=True)):
-        vertices = np.concatenate([mesh.vertices for mesh in model.meshes if mesh.part == number and mesh.pane < 0])
-        box = np.array([vertices.min(axis=0), vertices.max(axis=0)])
-        box += (np.abs(box - model.bounds_cm) <= 5) * [[-15], [15]]  # the margin's nodes beside an outer face
-        in_box = moved[tuple(layout.nodes_in_box(box).T)]
-        near_pin = moved[np.linalg.norm(nodes - part.hinge.pin, axis=-1) <= 55]
-        assert row.part == part.name
-        np.testing.assert_allclose(
-            [row.max_cm, row.mean_cm, row.pin_cm], [in_box.max(), in_box.mean(), near_pin.max()], atol=1e-3
-        )
-    assert moved.any()
 
 
 @pytest.mark.parametrize(

@@ -54,6 +54,15 @@ vehicle = 2
 target = "door_front_left"
 delta_v = { uniform = [8, 25] }
 
+[[hit]]
+time = 0.2
+vehicle = 2
+target = "door_rear_right"
+delta_v = 3
+press_cm = 35
+patch_width_cm = 100
+patch_height_cm = 80
+
 [record]
 interval = 0.25
 scenes = [1, 4]

@@ -39,8 +39,18 @@ def test_batches_of_two_formats_merge_into_the_datasets_of_an_undisturbed_run(tm
     mixed, whole = contents(tmp_path / "mixed.h5"), contents(tmp_path / "whole.h5")
     assert mixed["/"] == whole["/"] | {"begun_by": "0.1.0 (format 1)"}
     assert mixed["/"]["format_version"] == FORMAT_VERSION
-    forms = [{name: (item.get("form"), item.get("units")) for name, item in own.items()} for own in (mixed, whole)]
+    forms = [
+        {
+            name: (item["form"][0][1:], item["form"][1:], item.get("units"))
+            for name, item in own.items()
+            if "form" in item
+        }
+        for own in (mixed, whole)
+    ]
     assert forms[0] == forms[1]
+    with cf.open_run(tmp_path / "mixed.h5") as run:
+        hits = run.table("hits")
+        assert hits.speed[hits.scene < 2].isna().all() and hits.speed[hits.scene == 4].notna().all()
 
 
 def test_a_finished_output_of_format_1_counts_as_finished(tmp_path, backend, monkeypatch):
@@ -108,7 +118,7 @@ def test_a_later_scenario_key_is_a_change_only_away_from_its_default():
 
 
 @pytest.mark.parametrize("attribute", [{"version": "0.0.9"}, {"format_version": 1}, {"begun_by": "0.0.9 (format 1)"}])
-def test_replay_allows_another_release_its_own_rounding(tmp_path, backend, attribute):
+def test_replay_allows_another_release_its_own_rounding_and_rules(tmp_path, backend, attribute, caplog):
     path, seen = tmp_path / "run.h5", tmp_path / "seen.h5"
     counts = cf.run(SMALL, path, backend=backend)
     with h5py.File(path, "r+") as file:
@@ -120,8 +130,11 @@ def test_replay_allows_another_release_its_own_rounding(tmp_path, backend, attri
     assert cf.replay(path, seen, scene=[0, 1], backend=backend) == counts
     with h5py.File(path, "r+") as file:
         file["events/value"][0] *= 2
-    with pytest.raises(cf.CrushformError, match="recorded with the release"):
-        cf.replay(path, seen, scene=[0, 1], backend=backend, force=True)
+    assert not caplog.text
+    assert cf.replay(path, seen, scene=[0, 1], backend=backend, force=True) == counts
+    assert "vehicle_hit in scene 0 at 0 s (it was recorded with the release" in caplog.text
+    with h5py.File(seen) as file:
+        assert file.attrs["departs_at"] == 0
 
 
 def test_a_world_remembers_the_release_that_began_it(tmp_path, backend):

@@ -166,3 +166,13 @@ def test_the_example_runs(backend, capsys):
     totals = example["main"](scenes=8, seconds=12, backend=backend)
     assert totals["cost"] > 0 and totals["episodes"] > 0 and totals["arrivals"] > 0
     assert "episodes" in capsys.readouterr().out
+
+
+def test_a_vehicle_that_stops_and_gets_no_further_pose_keeps_its_loose_door(make_world):
+    world = make_world(fleet=[cf.Fleet(posed=True)])
+    play(world, 0, 5)
+    world.apply_hits(target="door_front_left", delta_v=8)
+    play(world, 10, 10)
+    run_for(world, 4)
+    assert world.table("parts").query("part == 'door_front_left'").state.tolist() == ["swinging"]
+    assert world._simulation.exchange.counts.moving_parts == 0

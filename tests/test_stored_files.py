@@ -69,11 +69,31 @@ SHARD_SAMPLE = slice(None, None, 8)
 DAMAGED = {"panes": "level != 'intact'", "parts": "state != 'attached'"}
 
 
-def assert_near(table, stored, name):
+# Format 1 read dents at the lattice's nodes, and did not sweep the spin of vehicle 10, whose crash is oblique.
+# Its drivers braked up to a step later.
+READINGS, OBLIQUE = ("max_cm", "mean_cm", "pin_cm", "max_dent_cm"), 10
+MOTION = {"x_m": 0.03, "y_m": 0.03, "vx": 0.2, "vy": 0.2, "yaw_deg": 0.05, "yaw_rate_deg_s": 0.05}  # now good to
+TABLES = ("events", "hits", "vehicles", "panes", "cracks", "parts", "trees", "damage")
+
+
+def less_corrections(rows):
+    rows = rows[[column for column in rows if not column.endswith(READINGS)]].copy()
+    if "value" in rows:
+        rows.loc[rows.cause.isin(["frame", "link", "max", "mean", "pin"]), "value"] = 0
+    for column in set(MOTION) & set(rows) if "vehicle" in rows else ():
+        rows.loc[rows.vehicle == OBLIQUE, column] = 0
+    return rows
+
+
+def assert_near(table, stored, name, is_corrected=False, rows="scene >= 0"):
     wanted = pd.DataFrame(stored["data"], columns=stored["columns"])
     found = pd.DataFrame(json.loads(table[stored["columns"]].to_json(orient="values")), columns=stored["columns"])
+    found, wanted = (own.query(rows).reset_index(drop=True) for own in (found, wanted))
+    if is_corrected:
+        found, wanted = less_corrections(found), less_corrections(wanted)
     for column in wanted:
         noise = next(noise for ending, noise in NOISE.items() if column.endswith(ending))
+        noise = MOTION.get(column, noise) if is_corrected else noise
         is_exact = found[column].dtype.kind != "f"
         closeness = {"check_exact": True} if is_exact else {"atol": noise, "rtol": 1e-4}
         pd.testing.assert_series_equal(
@@ -81,15 +101,28 @@ def assert_near(table, stored, name):
         )
 
 
-def assert_reaches(reader, stored, **when):
+def assert_tables(reader, stored, names, is_corrected, rows="scene >= 0", **when):
+    for name in names:
+        table = reader.table(name, **when)
+        assert_near(table.query(DAMAGED[name]) if name in DAMAGED else table, stored[name], name, is_corrected, rows)
+
+
+def assert_reaches(reader, stored, folder, **when):
     shards = reader.table("shards", **when)
     assert len(shards) == stored["shard_count"]
     assert_near(shards[SHARD_SAMPLE], stored["shards"], "shards")
-    for name in ("events", "hits", "vehicles", "panes", "cracks", "parts", "trees", "damage"):
-        table = reader.table(name, **when)
-        assert_near(table.query(DAMAGED[name]) if name in DAMAGED else table, stored[name], name)
-    lattice = reader.displacement(scene=3, vehicle=10, **when)
+    assert_tables(reader, stored, TABLES, folder.name == "version_1", **when)
+    lattice = reader.displacement(scene=3, vehicle=OBLIQUE, **when)
     np.testing.assert_allclose(lattice, stored["displacement"], atol=NOISE["_cm"])
+
+
+def assert_run_reaches(reader, stored, folder, finished=2, **when):
+    """Of format 1, the finished scenes are as they were. In the rest, panes and parts are judged anew."""
+    if folder.name != "version_1":
+        return assert_reaches(reader, stored, folder, **when)
+    assert_tables(reader, stored, TABLES, False, f"scene < {finished}", **when)
+    assert_tables(reader, stored, ("hits", "vehicles"), True, f"vehicle != {OBLIQUE}", **when)
+    assert_tables(reader, stored, ("trees",), True, **when)
 
 
 @pytest.fixture
@@ -109,12 +142,12 @@ def cpu(backend):
 def test_a_busy_world_goes_on_as_in_its_own_release(folder, backend):
     stored = json.loads((folder / "busy-world.json").read_text())
     with cf.load_world(folder / "busy-world.h5", backend) as world:
-        assert_reaches(world, stored["saved"])
-        assert_near(world.step(), stored["next_events"], "the next step's events")
+        assert_reaches(world, stored["saved"], folder)
+        assert_near(world.step(), stored["next_events"], "the next step's events", folder.name == "version_1")
         np.testing.assert_allclose(world.array("step_delta_v"), stored["next_delta_v"], atol=NOISE[""])
         for step, later in stored["later"].items():
             world.step(int(step) - round(world.time * 60))
-            assert_reaches(world, later)
+            assert_reaches(world, later, folder)
 
 
 def test_a_busy_world_is_saved_again_and_replayed(folder, backend, tmp_path, monkeypatch):
@@ -123,43 +156,50 @@ def test_a_busy_world_is_saved_again_and_replayed(folder, backend, tmp_path, mon
         world.save(tmp_path / "again.h5")
     with cf.load_world(tmp_path / "again.h5", backend) as world:
         world.step(150)
-        assert_reaches(world, stored["later"]["180"])
+        assert_reaches(world, stored["later"]["180"], folder)
         world.save(tmp_path / "end.h5")
     monkeypatch.setattr(runtime.started, "device", "another")  # one name covers processors whose last bits differ
     for source, reached in ((folder / "busy-world.h5", stored["saved"]), (tmp_path / "end.h5", stored["later"]["180"])):
         cf.replay(source, tmp_path / "seen.h5", scene=[1, 3], backend=backend, force=True)
         with cf.open_run(tmp_path / "seen.h5") as seen:
-            assert_reaches(seen, reached)
+            assert_run_reaches(seen, reached, folder, finished=0)
 
 
 def test_a_run_file_is_replayed(folder, backend, tmp_path):
     cf.replay(folder / "run.h5", tmp_path / "seen.h5", scene=[0, 1], backend=backend)
     with cf.open_run(tmp_path / "seen.h5") as seen:
-        assert_near(seen.table("events"), expected(folder, "run")["events"], "events")
+        assert_near(seen.table("events"), expected(folder, "run")["events"], "events", folder.name == "version_1")
 
 
-def test_a_stopped_run_goes_on_as_in_its_own_release(stopped, cpu):
+def test_a_stopped_run_goes_on_as_in_its_own_release(stopped, folder, cpu):
     stored, shares = json.loads(Path("busy-run.json").read_text()), []
     cf.run(stopped, "busy.h5", backend=cpu, resume=True, progress=shares.append)
     assert shares[0] > (2 + 2 * 30 / 180) / 5  # two of the five scenes were finished, and two at step 30 of 180
     assert not Path("busy.h5.checkpoint").exists()
     with cf.open_run("busy.h5") as run:
-        assert_reaches(run, stored["end"])
+        assert_run_reaches(run, stored["end"], folder)
         for time, frame in stored["frames"].items():
-            assert_reaches(run, frame, time=float(time))
+            assert_run_reaches(run, frame, folder, time=float(time))
     cf.replay("busy.h5", "seen.h5", scene=range(5), backend=cpu)
     with cf.open_run("seen.h5") as seen:
-        assert_reaches(seen, stored["end"])
+        assert_run_reaches(seen, stored["end"], folder, finished=0)
 
 
-def test_the_command_resumes_a_stopped_run(stopped, cpu, crushform):
+def test_the_command_resumes_a_stopped_run(stopped, folder, cpu, crushform):
     done = crushform("run", "copy/busy-run.toml", "-o", "copy/busy.h5", "--resume", "--backend", cpu)
     assert done.returncode == 0 and "from the start" not in done.stderr, done.stderr
     with cf.open_run("busy.h5") as run:
-        assert_reaches(run, json.loads(Path("busy-run.json").read_text())["end"])
+        assert_run_reaches(run, json.loads(Path("busy-run.json").read_text())["end"], folder)
 
 
 def test_a_stopped_run_refuses_changed_inputs(stopped, cpu):
     for change, named in (({"seed": 1}, "scenario"), ({"overrides": {"world.restitution": 0.2}}, "settings")):
         with pytest.raises(cf.InputError, match=f"changed.*{named}"):
             cf.run(stopped.replace(**change), "busy.h5", backend=cpu, resume=True)
+
+
+def test_hits_that_an_earlier_release_did_not_measure_are_unknown(folder, backend):
+    with cf.open_run(folder / "run.h5") as run, cf.load_world(folder / "checkpoint.h5", backend) as world:
+        for hits in (run.table("hits"), world.table("hits")):
+            assert len(hits) and (hits.scrape_side == "").all()
+            assert (hits[["total_delta_v", "speed"]].isna() == (folder.name == "version_1")).all(axis=None)

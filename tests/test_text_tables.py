@@ -12,7 +12,7 @@ CLEAN = "time,delta_v,target\n0.5,1234.5,hood\n1.125,-3,rear door\n"
 SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
 SAVED_FORMS = {
     "clean": CLEAN.encode(),
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "byte-order mark and CRLF": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
     "CR": CLEAN.replace("\n", "\r").encode(),
     "UTF-16 with tabs": CLEAN.replace(",", "\t").encode("utf-16"),
@@ -69,7 +69,7 @@ def test_floats_round_trip_exactly(tmp_path: Path) -> None:
         ("time,Time,delta_v,target\n", "line 1: the column 'time' appears twice"),
         ("1,2,a\n", "no header"),
         ("\n", "empty"),
-        (gzip.compress(CLEAN.encode())[:-12], "cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cut short"),
     ],
 )
 def test_unclear_tables_are_refused_with_the_cause(tmp_path: Path, content: bytes | str, message: str) -> None:

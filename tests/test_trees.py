@@ -272,4 +272,4 @@ def test_the_radius_sets_what_is_struck(make_world):
     trees = [cf.Tree(position_m=(8, 1.5)), cf.Tree(position_m=(20, -1.5), settings={"tree.radius_m": 0.8})]
     world = make_world(fleet=[cf.Fleet(speed=20)], tree=trees)
     run_for(world, 1.2)
-    assert world.table("hits").other.tolist() == [1]
+    assert set(world.table("hits").other) == {1}

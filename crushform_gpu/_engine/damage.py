@@ -86,13 +86,17 @@ class Damage:
             if len(impacts):
                 self._events.emit_all(self.impacts_turn, impacts, Event.SHARD_IMPACT)
         if len(hits):
-            self._record(hits, is_applied, turn, is_given=lent is not None)
+            sources = np.arange(len(hits))
+            if (is_scrape := hits["is_scrape"] != 0).any():  # what it did counts for the hit before it
+                scraped = np.flatnonzero(is_scrape & is_applied) - 1
+                hits["outcome"][scraped], is_applied[scraped], sources = Outcome.DENTS, True, sources[~is_scrape]
+                hits, is_applied = hits.take(sources), is_applied[sources]
+            self._record(hits, is_applied, sources, turn, is_given=lent is not None)
         return hits, is_applied
 
-    def _record(self, hits: Array, is_applied: Array, turn: int, is_given: bool) -> None:
+    def _record(self, hits: Array, is_applied: Array, sources: Array, turn: int, is_given: bool) -> None:
         if self._repairs_itself:
             self._note_damage(hits["body"][is_applied])
-        sources = np.arange(len(hits))
         if is_given and not is_applied.all():  # a crash is recorded however soft
             hits, sources = chosen(hits, is_applied), sources[is_applied]
         if len(hits):
@@ -114,15 +118,21 @@ class Damage:
         if self._lattices.may_lack_memory(min(len(body), self._setup.population.count)):
             self._lattices.require_memory(distinct(body[~self.totals["is_dented"][body]]))
         order = None if (body[1:] >= body[:-1]).all() else stable_order(body)
-        for first in range(0, len(body), self._denting.batch):
-            rows: Array | slice = slice(first, first + self._denting.batch)
+        batch = self._denting.batch // (1 + ("scrape_side" in given))
+        for first in range(0, len(body), batch):
+            rows: Array | slice = slice(first, first + batch)
             rows = rows if order is None else order[rows]
             hits, is_applied = self._apply_batch(take(given, rows))
             verdicts[rows] = np.where(is_applied, APPLIED, hits["outcome"])
         return verdicts
 
     def _apply_batch(self, given: Columns) -> tuple[Array, Array]:
-        lent = table, hits = self._denting.lend(HitRow.rows(row_count(given), **{"target": -1, "other": -1} | given))
+        rows = HitRow.rows(row_count(given), **{"target": -1, "other": -1} | given)
+        if "scrape_side" in given:  # a scrape takes a second row
+            counts = 1 + (given["scrape_side"] != 0)
+            rows = rows.repeat(counts)
+            rows["is_scrape"][(np.cumsum(counts) - 1)[counts > 1]] = 1
+        lent = table, hits = self._denting.lend(rows)
 
         def launch() -> None:
             self._denting.aim(table, len(hits))

@@ -13,8 +13,13 @@ def in_cells(position_m: Array) -> Columns:
 
 
 def placed(position_m: Array, yaw_deg: Array) -> Columns:
-    """Those, and `heading`, which is exact at right angles."""
-    return in_cells(position_m) | {"heading": headings(np.radians(yaw_deg)).round(12)}
+    """Those, and `heading`."""
+    return in_cells(position_m) | {"heading": directions(yaw_deg)}
+
+
+def directions(degrees: Array) -> Array:
+    """Exact at right angles."""
+    return headings(np.radians(degrees)).round(12)
 
 
 def on_map(rows: Array) -> Array:

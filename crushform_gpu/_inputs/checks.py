@@ -9,10 +9,11 @@ import numpy as np
 
 from crushform_gpu._arrays import Array
 from crushform_gpu._errors import InputError, unknown_name
+from crushform_gpu._inputs.fixtures import ends_of_wall
 from crushform_gpu._inputs.kinds import SHARD_SLOTS, Kind, Values
 from crushform_gpu._inputs.plan import Plan
-from crushform_gpu._inputs.scenario import MAX_DELTA_V, MAX_SECONDS, Scenario, anchored
-from crushform_gpu._settings.draws import Draw
+from crushform_gpu._inputs.scenario import LONGEST_WALL_M, MAX_DELTA_V, MAX_SECONDS, WALL_LENGTHS, Scenario, anchored
+from crushform_gpu._settings.draws import Draw, varies
 from crushform_gpu._settings.layers import matches
 from crushform_gpu._settings.registry import SETTINGS, SHARD_MOTION
 from crushform_gpu._text.text import name_key
@@ -38,6 +39,7 @@ def checked_plan(scenario: Scenario) -> Plan:
     for species in plan.species:
         _check_species(plan, species.values, f"{plan.where}: species {species.name!r}")
     _check_numbers(plan)
+    _check_walls(plan)
     _check_hit_log(plan)
     for mesh in plan.shard_meshes:
         plan.assets.prop("shard", mesh)
@@ -163,6 +165,13 @@ def _check_numbers(plan: Plan) -> None:
     for n, hit in enumerate(scenario.hit):
         if hit.target is not None:
             target_number(plan, hit.target, f"{plan.where}: hit[{n}]")
+
+
+def _check_walls(plan: Plan) -> None:
+    for number, wall in enumerate(plan.scenario.wall):
+        if varies(*wall.from_m, *wall.to_m):
+            span = np.ptp(ends_of_wall(plan, number, np.arange(plan.scene_count)), axis=1).max(axis=1)
+            _require((span > 0) & (span <= LONGEST_WALL_M), f"{plan.where}: wall[{number}]", WALL_LENGTHS)
 
 
 def no_such(what: str, number: int, count: int) -> str:

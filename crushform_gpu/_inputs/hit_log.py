@@ -10,6 +10,7 @@ import numpy as np
 
 from crushform_gpu._arrays import Array, Columns
 from crushform_gpu._errors import InputError, unknown_name
+from crushform_gpu._models.model import SIDES
 from crushform_gpu._text.csv_table import CsvTable, Rows, TextColumn, open_table
 from crushform_gpu._text.text import snake_case
 
@@ -17,10 +18,38 @@ _POINT = ("x_cm", "y_cm", "z_cm")
 _DIRECTION = ("dx", "dy", "dz")
 _SLIDE = ("slide_x", "slide_y", "slide_z")
 _PATCH = ("patch_width_cm", "patch_height_cm")
-_NUMBERS = ("time", "delta_v", *_POINT, *_DIRECTION, "scene", "vehicle", "spread_deg", *_SLIDE, *_PATCH, "press_cm")
-_WORDS = ("target", "kind", "at")
+_SCRAPE = ("scrape_from_cm", "scrape_to_cm", "scrape_depth_cm")
+_NUMBERS = (
+    "time",
+    "delta_v",
+    *_POINT,
+    *_DIRECTION,
+    "scene",
+    "vehicle",
+    "spread_deg",
+    *_SLIDE,
+    *_PATCH,
+    "press_cm",
+    *_SCRAPE,
+)
+_WORDS = ("target", "kind", "at", "scrape_side")
 # What the `hits` table adds to a hit log; it runs again as one without a notice.
-_RESULTS = ("name", "depth_cm", "capped", "side", "clock", "x_m", "y_m", "crash", "other", "other_kind")
+_RESULTS = (
+    "name",
+    "depth_cm",
+    "capped",
+    "side",
+    "clock",
+    "x_m",
+    "y_m",
+    "crash",
+    "other",
+    "other_kind",
+    "total_delta_v",
+    "pdof_deg",
+    "speed",
+    "other_speed",
+)
 
 # Every column's value, type and row shape where the log does not give it.
 _DEFAULTS: Columns = {
@@ -39,6 +68,8 @@ _DEFAULTS: Columns = {
     "patch": np.zeros(2, np.float32),
     "press_cm": np.array(0, np.float32),
 }
+# These are there only if the log has them, so that other logs keep the digests that checkpoints hold.
+_SCRAPE_DEFAULTS: Columns = {"scrape_side": np.array(0, np.int16), "scrape": np.zeros(3, np.float32)}
 
 
 @dataclass(frozen=True)
@@ -60,17 +91,18 @@ def read_hit_log(path: Path) -> HitLog:
     _check_header(table)
     targets: dict[str, int] = {}
     kinds = {"impact": 0}
-    pieces: dict[str, list[Array]] = {name: [] for name in _DEFAULTS}
+    defaults = _DEFAULTS | (_SCRAPE_DEFAULTS if "scrape_side" in table.names else {})
+    pieces: dict[str, list[Array]] = {name: [] for name in defaults}
     count = 0
     numbers, words = ([name for name in group if name in table.names] for group in (_NUMBERS, _WORDS))
     for rows in table.chunks(numbers, words, clocks=["time"]):
         count += len(rows.line)
-        for name, column in (_amounts(rows) | _placement(rows, targets) | _kinds(rows, kinds)).items():
-            pieces[name].append(column.astype(_DEFAULTS[name].dtype))
+        for name, column in (_amounts(rows) | _placement(rows, targets) | _kinds(rows, kinds) | _scrapes(rows)).items():
+            pieces[name].append(column.astype(defaults[name].dtype))
     columns = {
         # Popping frees each column's pieces before the next is joined.
         name: np.concatenate(pieces.pop(name)) if pieces[name] else np.broadcast_to(default, (count, *default.shape))
-        for name, default in _DEFAULTS.items()
+        for name, default in defaults.items()
     }
     return HitLog(columns, tuple(targets), tuple(kinds), str(path))
 
@@ -87,7 +119,7 @@ def _check_header(table: CsvTable) -> None:
         logging.getLogger("crushform_gpu").warning(
             "%s: ignoring the column%s %s", table.path, "s" * (len(ignored) > 1), ", ".join(ignored)
         )
-    for group in (_POINT + _DIRECTION, _PATCH):
+    for group in (_POINT + _DIRECTION, _PATCH, ("scrape_side", *_SCRAPE)):
         if any(name in table.names for name in group):
             table.require(*group)
     if "target" in absent and "x_cm" in absent:
@@ -101,7 +133,7 @@ def _amounts(rows: Rows) -> Columns:
     """When, on which vehicle and how hard."""
     for name, values in rows.numbers.items():
         rows.refuse(np.abs(values) > np.finfo(np.float32).max, "that is too large", name)
-        if name not in (*_POINT, *_DIRECTION, *_SLIDE):
+        if name not in (*_POINT, *_DIRECTION, *_SLIDE, *_SCRAPE[:2]):
             rows.refuse(values < 0, "it must not be negative", name)
     columns = {"line": rows.line, "time": rows.filled("time"), "delta_v": rows.filled("delta_v")}
     for name in ("scene", "vehicle"):
@@ -141,12 +173,29 @@ def _placement(rows: Rows, targets: dict[str, int]) -> Columns:
     rows.refuse(~has_point & ~has_target, "the hit has neither a target nor a point and direction")
     if "at" in rows.words:
         codes, values = rows.words["at"]
-        for code, value in enumerate(values):
-            if value.lower() not in ("", "middle", "random"):
-                where = f"{rows.path}, line {rows.line[(codes == code).argmax()]}"
-                raise unknown_name("value of `at`", value, ("middle", "random"), where)
+        _refuse_others(rows, "at", ("", "middle", "random"))
         columns["random"] = np.array([value.lower() == "random" for value in values])[codes] & ~has_point
     return columns
+
+
+def _scrapes(rows: Rows) -> Columns:
+    if "scrape_side" not in rows.words:
+        return {}
+    (codes, values), sides = rows.words["scrape_side"], ("", *SIDES[:4])
+    _refuse_others(rows, "scrape_side", sides)
+    return {
+        "scrape_side": np.array([sides.index(value.lower()) for value in values])[codes],
+        "scrape": _vectors(rows, _SCRAPE),
+    }
+
+
+def _refuse_others(rows: Rows, name: str, known: tuple[str, ...]) -> None:
+    """The first known word is the blank."""
+    codes, values = rows.words[name]
+    for code, value in enumerate(values):
+        if value.lower() not in known:
+            where = f"{rows.path}, line {rows.line[(codes == code).argmax()]}"
+            raise unknown_name(f"value of `{name}`", value, known[1:], where)
 
 
 def _kinds(rows: Rows, kinds: dict[str, int]) -> Columns:

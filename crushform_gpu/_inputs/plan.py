@@ -114,7 +114,7 @@ class Plan:
     def _number_draws(self) -> list[Draw]:
         entries: list[tuple[str, Schema]] = [
             (f"{table}[{n}]", entry)
-            for table in ("fleet", "hit", "repair", "wash")
+            for table in ("fleet", "hit", "repair", "wash", "wall", "tree")
             for n, entry in enumerate(getattr(self.scenario, table))
         ]
         return [
@@ -164,12 +164,10 @@ class Plan:
         return tuple(dict.fromkeys(used))
 
     @cached_property
-    def trees(self) -> tuple[Array, Array]:
-        """Each tree of a scene: its index in `species`, and its place [m] (n, 2)."""
+    def tree_species(self) -> Array:
+        """For each tree of a scene, its index in `species`."""
         entries = self.scenario.tree
-        places = [np.array(tree.position_m) + grid_offsets(tree, tree.spacing_m) for tree in entries]
-        species = np.repeat(np.arange(len(entries), dtype=np.int32), [tree.count for tree in entries])
-        return species, np.concatenate(places) if places else np.zeros((0, 2))
+        return np.repeat(np.arange(len(entries), dtype=np.int32), [tree.count for tree in entries])
 
 
 def labelled_numbers(prefix: str, entry: Schema) -> dict[str, Any]:

@@ -48,7 +48,7 @@ class Population:
         return np.concatenate([log.vehicles[column] for log in self.plan.assets.traffic])[rows]
 
     def start(self, bodies: Array) -> Columns:
-        """role, position_m, yaw_deg, speed, controls (throttle, brake, steer), scale, and a log's mass_kg."""
+        """role, position_m, yaw_deg, course_deg, speed, controls (throttle, brake, steer), scale, a log's mass_kg."""
         counts = np.array([fleet.count for fleet in self.plan.scenario.fleet], int)
         fleet_of = np.searchsorted(np.cumsum(counts), self.vehicle[bodies], side="right")  # past the last: logged
         order = np.argsort(fleet_of, kind="stable")
@@ -77,6 +77,7 @@ class Population:
             "role": np.full(len(bodies), POSED if fleet.posed else DRIVEN, np.int8),
             "position_m": values("position_m[0]", "position_m[1]") + offsets,
             "yaw_deg": values("yaw_deg")[:, 0],
+            "course_deg": values("yaw_deg" if fleet.course_deg is None else "course_deg")[:, 0],
             "speed": values("speed")[:, 0].clip(-200, 200),
             "controls": values("throttle", "brake", "steer").clip([-1, 0, -1], 1),
             "scale": values("scale[0]", "scale[1]", "scale[2]").clip(0.05, 20),
@@ -90,6 +91,7 @@ class Population:
             "role": np.full(len(bodies), LOGGED, np.int8),
             "position_m": np.zeros((len(bodies), 2)),
             "yaw_deg": np.zeros(len(bodies)),
+            "course_deg": np.zeros(len(bodies)),
             "speed": np.zeros(len(bodies)),
             "controls": np.zeros((len(bodies), 3)),
             "scale": np.nan_to_num(size / model_size, nan=1.0),

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
 from crushform_gpu._errors import InputError
-from crushform_gpu._settings.draws import Varying, varying
+from crushform_gpu._settings.draws import Varying, varies, varying
 from crushform_gpu._settings.layers import absolute, is_path, map_mesh_references, path_from, shipped_path
 from crushform_gpu._text.schema import Schema, refusal
 from crushform_gpu._text.text import read_toml, snake_case
@@ -16,12 +16,15 @@ from crushform_gpu._traffic.spec import Traffic
 MAX_VEHICLES = 1 << 24  # in one run, and also the most scenes and the most trees
 MAX_SECONDS = 1e11  # past any Unix time
 MAX_DELTA_V = 1e4  # [m/s] past any bullet
+LONGEST_WALL_M = 1e4
+WALL_LENGTHS = "a wall is longer than 0 and at most 10 km; build a longer one from several"
 
 Reference = Annotated[str, BeforeValidator(lambda value: os.fspath(value) if isinstance(value, Path) else value)]
 Count = Annotated[int, Field(ge=1, le=MAX_VEHICLES)]
 Index = Annotated[int, Field(ge=0, lt=MAX_VEHICLES)]
 Indices = Annotated[list[Index], BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])]
 Metres = Annotated[float, Field(ge=-1e8, le=1e8)]
+Coordinate = Annotated[Varying, BeforeValidator(lambda value: float(value) if isinstance(value, str) else value)]
 Gap = Annotated[float, Field(ge=0, le=1e5)]
 Spacing = Annotated[tuple[Gap, Gap], BeforeValidator(lambda v: v if isinstance(v, list | tuple) else (v, v))]
 Seconds = Annotated[Any, varying(0, MAX_SECONDS)]
@@ -45,6 +48,7 @@ class Fleet(Schema):
     position_m: tuple[Varying, Varying] = (0.0, 0.0)
     yaw_deg: Varying = 0.0
     speed: Annotated[Any, varying(-200, 200)] = 0.0
+    course_deg: Varying | None = None  # the direction of `speed`; None: the heading
     throttle: SignedShare = 0.0
     brake: Share = 0.0
     steer: SignedShare = 0.0
@@ -58,6 +62,8 @@ class Fleet(Schema):
     def _posed_do_not_drive(self) -> Self:
         if self.posed and any((self.speed, self.throttle, self.brake, self.steer)):
             raise InputError("a posed fleet goes where set_poses puts it; it takes no speed, throttle, brake or steer")
+        if self.course_deg is not None and not self.speed:
+            raise InputError("course_deg is the direction in which a fleet starts to move, so it needs a speed")
         return self
 
 
@@ -111,14 +117,16 @@ class Wash(_Input):
 
 
 class Wall(Schema):
-    from_m: tuple[Metres, Metres]
-    to_m: tuple[Metres, Metres]
+    from_m: tuple[Coordinate, Coordinate]
+    to_m: tuple[Coordinate, Coordinate]
     height_m: Annotated[float, Field(gt=0, le=100)] = 2.0
 
     @model_validator(mode="after")
     def _has_length(self) -> Self:
-        if not 0 < max(abs(end - start) for start, end in zip(self.from_m, self.to_m, strict=True)) <= 1e4:
-            raise InputError("a wall is longer than 0 and at most 10 km; build a longer one from several")
+        """One whose ends vary is checked in each scene, once the run is planned."""
+        spans = (abs(end - start) for start, end in zip(self.from_m, self.to_m, strict=True))
+        if not varies(*self.from_m, *self.to_m) and not 0 < max(spans) <= LONGEST_WALL_M:
+            raise InputError(WALL_LENGTHS)
         return self
 
 
@@ -126,7 +134,7 @@ class Tree(Schema):
     """Trees or poles of one species. More than one stand on a grid that starts at `position_m`."""
 
     species: Reference = "tree"
-    position_m: tuple[Metres, Metres]
+    position_m: tuple[Coordinate, Coordinate]
     count: Count = 1
     columns: Count | None = None
     spacing_m: Spacing = (10.0, 10.0)

@@ -7,6 +7,7 @@ import numpy as np
 
 from crushform_gpu._inputs.budget import free_host_bytes, most_scenes_indexed, worst_case_bytes
 from crushform_gpu._inputs.plan import Plan
+from crushform_gpu._settings.draws import varies
 from crushform_gpu.kernels import cuda
 
 _USABLE_SHARE = 0.85  # of free memory; the rest is for the engine's temporaries and for everyone else
@@ -52,8 +53,10 @@ def start_differs_by_scene(plan: Plan) -> bool:
     scenario = plan.scenario
     if int(plan.scene_sizes.max()) + len(scenario.wall) + plan.tree_count < 2:
         return False
+    places = [(*wall.from_m, *wall.to_m) for wall in scenario.wall] + [tree.position_m for tree in scenario.tree]
+    fixtures_vary = any(varies(*place) for place in places)
     return any(
-        len(fleet.model) > 1 or any(isinstance(v, dict) for v in (*fleet.position_m, fleet.yaw_deg, *fleet.scale))
+        fixtures_vary or len(fleet.model) > 1 or varies(*fleet.position_m, fleet.yaw_deg, *fleet.scale)
         for fleet in scenario.fleet
         if not fleet.posed
     )

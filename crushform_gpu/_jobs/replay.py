@@ -1,6 +1,7 @@
 """Followers: chosen scenes played again from a run file alone, with shards and frames."""
 
 import json
+import logging
 import math
 import numbers
 import os
@@ -25,6 +26,7 @@ from crushform_gpu._runfile.stored_plan import read_plan
 from crushform_gpu._settings.layers import read_layer
 from crushform_gpu._tables.words import Event
 
+_log = logging.getLogger("crushform_gpu")
 _USUAL_INTERVAL = 0.05  # [s]
 _MOST_USUAL_FRAMES = 2000  # past it, the interval is a whole multiple of the usual one
 _MEASURED = ("value", "intensity")  # of an event; another device or release rounds them differently
@@ -43,7 +45,8 @@ def replay(
 ) -> dict[str, int]:
     """Play scenes of a run file again, with shards, and with frames every `interval` s from `from_time` on.
 
-    Fails, and writes nothing, unless they reach the recorded events. Returns the counts that its summary reports.
+    Fails, and writes nothing, unless they reach the recorded events. If another release recorded them, whose rules may
+    since have been corrected, it only warns. Returns the counts that its summary reports.
     """
     source, path = Path(run), Path(output)
     if source.exists() and path.exists() and source.samefile(path):
@@ -73,10 +76,10 @@ def replay(
         if has_ended:
             follower.simulation.end()
         here = {"backend": runtime.started.backend, "device": runtime.started.device}
-        _verify(source, recorded, follower.events(), facts, here)
+        departure = _verify(source, recorded, follower.events(), facts, here)
         follower.forget_the_past()
         attributes = {"follows_from": round(first_step * plan.step_seconds, 9), "has_ended": has_ended}
-        saving.save(follower.simulation, path, attributes=attributes)
+        saving.save(follower.simulation, path, attributes=attributes | departure)
     return saving.counts_of(follower.simulation)
 
 
@@ -135,7 +138,10 @@ def _start(backend: str, recorded: str) -> str:
     return runtime.start(recorded if backend == "auto" and is_here and not runtime.started.backend else backend)
 
 
-def _verify(source: Path, recorded: Columns, played: Columns, there: dict[str, Any], here: dict[str, str]) -> None:
+def _verify(
+    source: Path, recorded: Columns, played: Columns, there: dict[str, Any], here: dict[str, str]
+) -> dict[str, float]:
+    """Returns the attribute `departs_at`, for a replay that leaves another release's record."""
     recorded, played = (take(rows, rows["kind"] != Event.SHARD_IMPACT) for rows in (recorded, played))
     differences = [f"the {key} {there[key]}, not {value}" for key, value in here.items() if there[key] != value]
     differences += [f"the release {release}" for release in other_release(there).values()]
@@ -145,11 +151,13 @@ def _verify(source: Path, recorded: Columns, played: Columns, there: dict[str, A
         ours, theirs = played[name][:count], recorded[name][:count]
         agrees &= np.isclose(ours, theirs, 1e-2, 1e-2) if differences and name in _MEASURED else ours == theirs
     if agrees.all() and row_count(recorded) == row_count(played):
-        return
+        return {}
     row = count if agrees.all() else int(agrees.argmin())
     rows = min((own for own in (recorded, played) if row < row_count(own)), key=lambda own: own["time"][row])
     cause = f"it was recorded with {' and '.join(differences)}" if differences else "the file may have been changed"
-    raise CrushformError(
-        f"{source}: the replay does not reach the recorded events; they part at {Event.words()[rows['kind'][row]]} "
-        f"in scene {rows['scene'][row]} at {rows['time'][row]:g} s ({cause}); nothing was written"
-    )
+    where = f"{Event.words()[rows['kind'][row]]} in scene {rows['scene'][row]} at {rows['time'][row]:g} s"
+    message = f"{source}: the replay does not reach the recorded events; they part at {where} ({cause})"
+    if not other_release(there):
+        raise CrushformError(f"{message}; nothing was written")
+    _log.warning("%s; from there on it shows what this release's rules make of the same inputs", message)
+    return {"departs_at": float(rows["time"][row])}

@@ -7,6 +7,7 @@ import numpy as np
 
 from crushform_gpu._arrays import Array
 from crushform_gpu._errors import InputError
+from crushform_gpu._models.even_points import by_area
 from crushform_gpu._models.model import Model
 from crushform_gpu._models.raster import MISS, Crossings, DepthMap, recess
 
@@ -80,8 +81,7 @@ class Spots:
     def draw(self, triangles: Triangles, count: int) -> Array:
         """(count, 4, 3): corners and normal of triangles, each as often as its share of the area."""
         order = np.argsort(self.triangle, kind="stable")
-        running = np.cumsum(self.area[order])
-        rows = order[np.searchsorted(running, (np.arange(count) + 0.5) / count * running[-1])]
+        rows = order[by_area(self.area[order], count)]
         corners = triangles.corners[:, :, self.triangle[rows]].T
         # A partly hidden triangle shrinks about its spot, or a hit could land on its hidden part.
         longest = np.linalg.norm(corners - np.roll(corners, 1, axis=1), axis=2).max(axis=1)
@@ -91,7 +91,7 @@ class Spots:
 
 
 def look_from_outside(triangles: Triangles) -> tuple[list[Spots], Array]:
-    """The spots that face each of the five sides, and the foremost skin seen from +x, -x, +y, -y, +z and -z."""
+    """Seen from +x, -x, +y, -y, +z and -z: the spots that face that way, and the foremost skin."""
     box = triangles.box()
     size = np.maximum(box[1] - box[0], 1e-3)
     counts = np.clip(size / np.sqrt(size @ np.roll(size, 1) / RAY_COUNT), 2, 2000).astype(int)
@@ -107,7 +107,7 @@ def look_from_outside(triangles: Triangles) -> tuple[list[Spots], Array]:
             view = crossings.seen_from(sign)
             flip = np.array([1, 1, sign])
             skin.append((_foremost(corners, sign, view, box[0, axes], size[axes]) * flip)[:, to_body])
-            # A spot counts in the one view that it faces most, so none counts twice and the underside never does.
+            # A spot counts in the one view that it faces most, so none counts twice.
             shows = (recess(view.points[..., 2], axis=1) <= OPENING_DEPTH_SHARE * size[1]) & (
                 main_axis[view.triangle] == axis
             )
@@ -115,7 +115,7 @@ def look_from_outside(triangles: Triangles) -> tuple[list[Spots], Array]:
             normal = triangles.facing(rows, sign * np.eye(3)[axis])
             area = np.prod((size / counts)[axes[:2]]) / np.abs(normal[:, axis])
             sides.append(Spots(rows, (view.points[shows] * flip)[:, to_body], normal, area, ~view.partly_hidden[rows]))
-    return sides[:5], np.array(skin)
+    return sides, np.array(skin)
 
 
 def _foremost(corners: Array, sign: int, view: DepthMap, low: Array, size: Array) -> Array:

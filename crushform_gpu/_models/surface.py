@@ -6,11 +6,19 @@ import numpy as np
 
 from crushform_gpu._arrays import Array
 from crushform_gpu._errors import InputError
+from crushform_gpu._models.even_points import by_area
 from crushform_gpu._models.model import SIDES, Model
 from crushform_gpu._models.outer_skin import Spots, Triangles, look_from_outside
 from crushform_gpu._models.panels import Panel, sheet_moments
 from crushform_gpu._models.raster import MISS, Section, recess
-from crushform_gpu._sample_counts import PANE_GRID, PROFILE_SAMPLES, SKIN_SAMPLES, TARGET_TRIANGLES
+from crushform_gpu._sample_counts import (
+    BODY_POINTS,
+    PANE_GRID,
+    PROFILE_SAMPLES,
+    SKIN_SAMPLES,
+    TARGET_TRIANGLES,
+    UNIT_POINTS,
+)
 
 SIDE_NORMALS = np.array([(1, 0, 0), (-1, 0, 0), (0, 1, 0), (0, -1, 0), (0, 0, 1)], float)
 DOOR_HEIGHT_SHARES = (0.4, 0.33, 0.26, 0.2)  # of the body's height: a side's middle is at the first that is not glass
@@ -20,13 +28,17 @@ ARCH_DEPTH_SHARE = 0.08  # of the width: a ray that goes deeper than this behind
 
 @dataclass(frozen=True, eq=False)
 class Surface:
-    """All float32, in body space and cm. T targets, P panes, H hinged parts."""
+    """Float32, in body space and cm. T targets, P panes, H hinged parts."""
 
     target_names: tuple[str, ...]  # the panes, then the parts, then the five sides, then "body"
     target_middle: Array  # (T, 2, 3) a point on the middle of the outer surface, and the outward unit normal there
     target_triangles: Array  # (T, TARGET_TRIANGLES, 4, 3) outer triangles drawn by area: three corners, outward normal
     skin: Array  # (6, SKIN_SAMPLES, 3) the foremost skin seen from +x, -x, +y, -y, +z, -z; foremost first
     profiles: Array  # (4, PROFILE_SAMPLES, 3) even skin points across front, rear, left, right, from C1's end to C6's
+    body_points: Array  # (BODY_POINTS, 3) by area over the skin, the underside included
+    is_fixed_metal: Array  # (BODY_POINTS,) bool: on no pane or part
+    pane_points: Array  # (P, UNIT_POINTS, 3) the same over each pane
+    part_points: Array  # (H, UNIT_POINTS, 3) and over each part, less its panes
     pane_box: Array  # (P, 2, 3) least and greatest corner
     pane_frame: Array  # (P, 4, 3) the corner of the pane's rectangle, its unit axes u and v, the outward normal u x v
     pane_extent: Array  # (P, 2) the rectangle's size along u and v
@@ -40,7 +52,7 @@ def sample_surface(model: Model) -> Surface:
     """Deterministic, and indifferent to winding, interiors and the size of the triangles."""
     triangles = Triangles.of(model)
     box = triangles.box()
-    sides, skin = look_from_outside(triangles)
+    (*sides, underside), skin = look_from_outside(triangles)
     body = Spots.joined(sides)
     if not body:
         body = Spots.at_centres(triangles, np.arange(len(triangles.area)), SIDE_NORMALS[4])
@@ -61,12 +73,19 @@ def sample_surface(model: Model) -> Surface:
     side_middles = list(np.stack([points, SIDE_NORMALS], axis=1))
     spots = [*(unit.spots for unit in panes + parts), *(side or body for side in sides), body]
 
+    everywhere = Spots.joined([body, underside])
+    dense = by_area(everywhere.area, BODY_POINTS)
+
     return Surface(
         target_names=(*(pane.name for pane in model.panes), *(part.name for part in model.parts), *SIDES, "body"),
         target_middle=_stack([unit.middle() for unit in panes + parts] + side_middles + side_middles[4:], 2, 3),
         target_triangles=_stack([each.draw(triangles, TARGET_TRIANGLES) for each in spots], TARGET_TRIANGLES, 4, 3),
         skin=_stack(list(skin), SKIN_SAMPLES, 3),
         profiles=_stack([contour.profile for contour in contours], PROFILE_SAMPLES, 3),
+        body_points=everywhere.point[dense].astype(np.float32),
+        is_fixed_metal=((triangles.pane < 0) & (triangles.part < 0))[everywhere.triangle[dense]],
+        pane_points=_stack([_by_area(pane.spots, UNIT_POINTS) for pane in panes], UNIT_POINTS, 3),
+        part_points=_stack([_by_area(part.spots, UNIT_POINTS) for part in parts], UNIT_POINTS, 3),
         pane_box=_stack([pane.box for pane in panes], 2, 3),
         pane_frame=_stack([pane.frame for pane in panes], 4, 3),
         pane_extent=_stack([pane.extent for pane in panes], 2),
@@ -75,6 +94,10 @@ def sample_surface(model: Model) -> Surface:
         part_centre=_stack([centre for centre, _ in moments], 3),
         part_spread=_stack([spread for _, spread in moments], 3, 3),
     )
+
+
+def _by_area(spots: Spots, count: int) -> Array:
+    return spots.point[by_area(spots.area, count)]
 
 
 def _stack(rows: list[Array], *shape: int) -> Array:

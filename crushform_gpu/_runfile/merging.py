@@ -18,6 +18,7 @@ from crushform_gpu._runfile.datasets import FORMAT_VERSION, append
 from crushform_gpu._runfile.opening import naming_damage, open_verified
 from crushform_gpu._runfile.stored_plan import write_plan
 from crushform_gpu._runfile.writing import writing
+from crushform_gpu._tables.columns import LATER_COLUMNS, blanks
 from crushform_gpu._tables.words import Event
 
 SLICE_BYTES = 1 << 24
@@ -99,8 +100,14 @@ def _merge_table(target: h5py.Group, groups: list[h5py.Group], between_slices: C
     for rows, order in _slices(tables, most_rows):
         between_slices()
         for name, column in columns.items():
-            values = np.concatenate([tables[source][name][own] for source, own in rows.items()])[order]
+            values = np.concatenate([_read(tables[source], name, own) for source, own in rows.items()])[order]
             append(target, name, values.view(column.dtype), column.attrs["units"], column.compression is not None)
+
+
+def _read(table: dict[str, h5py.Dataset], name: str, rows: slice) -> Array:
+    if name in table or name not in LATER_COLUMNS.get(which := table["scene"].parent.name.rpartition("/")[2], ()):
+        return table[name][rows]
+    return blanks(which, name, rows.stop - rows.start)
 
 
 def _slices(tables: list[dict[str, h5py.Dataset]], most_rows: int) -> Iterator[Slice]:

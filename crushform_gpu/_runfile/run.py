@@ -18,7 +18,7 @@ from crushform_gpu._inputs.population import Population
 from crushform_gpu._inputs.scenario import Scenario
 from crushform_gpu._runfile.opening import naming_damage, open_file
 from crushform_gpu._runfile.stored_plan import read_assets, read_scenario
-from crushform_gpu._tables.columns import HISTORY_TABLES, STATE_TABLES, TABLES
+from crushform_gpu._tables.columns import HISTORY_TABLES, LATER_COLUMNS, STATE_TABLES, TABLES, blanks
 from crushform_gpu._tables.reader import Reader
 
 if TYPE_CHECKING:
@@ -173,6 +173,8 @@ class Run(Reader):
             rows, chosen = slice(rows.start + first, rows.start + end), found - first
         return {
             name: group[name][rows][chosen].astype(TABLES[table][name].dtype, copy=False)
+            if name in group or name not in LATER_COLUMNS.get(table, ())
+            else blanks(table, name, len(group["scene"][rows][chosen]))
             for name in only or TABLES[table]
         }
 

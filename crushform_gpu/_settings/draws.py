@@ -46,6 +46,10 @@ def is_draw(value: Any) -> bool:
     return isinstance(value, dict) and any(snake_case(key) in _FORMS for key in value)
 
 
+def varies(*checked: Any) -> bool:
+    return any(isinstance(value, dict) for value in checked)
+
+
 def varying(low: float, high: float) -> PlainValidator:
     """Validates a number or a draw between two limits. A normal draw is clipped to them when it is made."""
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from crushform_gpu._arrays import Columns
+from crushform_gpu._arrays import Array, Columns
 from crushform_gpu._models.model import SIDES
 
 
@@ -14,7 +14,7 @@ class Column:
     dtype: Any
     units: str = ""
     words: str = ""  # the list that its codes index
-    blank: Any = 0  # its value in the row of an undamaged vehicle, which is not stored
+    blank: Any = 0  # its value where it is not stored: for an undamaged vehicle, or by an earlier release
     may_lack: bool = False  # -1 is shown as a missing value
 
 
@@ -33,6 +33,7 @@ _OWNER = {"scene": _COUNT, "vehicle": _COUNT}
 _MAP = _floats("m", "x_m", "y_m", dtype=np.float64)
 _ROTATION = ("qw", "qx", "qy", "qz")
 ZONE_COLUMNS = tuple(f"{side}_{reading}_cm" for side in SIDES for reading in ("max", "mean"))
+SCRAPE_COLUMNS = ("scrape_from_cm", "scrape_to_cm", "scrape_depth_cm")
 CRUSH_COLUMNS = tuple(f"c{station}_cm" for station in range(1, 7))
 
 TABLES: dict[str, dict[str, Column]] = {
@@ -65,6 +66,11 @@ TABLES: dict[str, dict[str, Column]] = {
         "crash": Column(np.int64, may_lack=True),
         "other": _OPTIONAL,
         "other_kind": _word("other"),
+        **_floats("m/s", "total_delta_v", blank=np.nan),
+        **_floats("degrees", "pdof_deg", blank=np.nan),
+        **_floats("m/s", "speed", "other_speed", blank=np.nan),
+        "scrape_side": _word("side"),
+        **_floats("cm", *SCRAPE_COLUMNS),
     },
     "events": {
         "scene": _COUNT,
@@ -156,6 +162,9 @@ STATE_TABLES = ("vehicles", "panes", "cracks", "parts", "shards", "trees", "dama
 HISTORY_TABLES = ("events", "hits", "skipped")  # in order of time, then of scene
 SPARSE_TABLES = ("panes", "parts", "damage")  # stored for damaged vehicles only
 NAMED_TABLES = ("vehicles", "hits", "damage")  # shown with the vehicle's name
+LATER_COLUMNS = {  # that files of format 1 lack
+    "hits": ("total_delta_v", "pdof_deg", "speed", "other_speed", "scrape_side", *SCRAPE_COLUMNS)
+}
 
 
 def empty(table: str) -> Columns:
@@ -165,6 +174,11 @@ def empty(table: str) -> Columns:
 def typed(table: str, columns: Columns) -> Columns:
     """In the table's order and types."""
     return {name: np.asarray(columns[name], column.dtype) for name, column in TABLES[table].items()}
+
+
+def blanks(table: str, name: str, count: int) -> Array:
+    column = TABLES[table][name]
+    return np.full(count, column.blank, column.dtype)
 
 
 def spread(names: tuple[str, ...] | str, vectors: Any) -> Columns:

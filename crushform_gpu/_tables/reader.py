@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike
 
 from crushform_gpu._arrays import Array, Columns, ranges, row_count
 from crushform_gpu._errors import InputError, unknown_name
+from crushform_gpu._inputs.fixtures import drawn_places
 from crushform_gpu._inputs.plan import labelled_numbers
 from crushform_gpu._inputs.population import Population
-from crushform_gpu._tables.columns import NAMED_TABLES, SPARSE_TABLES, TABLE_NAMES, TABLES
+from crushform_gpu._tables.columns import NAMED_TABLES, SPARSE_TABLES, TABLE_NAMES, TABLES, blanks
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -135,9 +136,9 @@ def _with_undamaged(
     is_stored = np.zeros(population.count, bool)
     is_stored[population.bodies(stored["scene"], stored["vehicle"])] = True
     rows = np.flatnonzero(is_stored[bodies])
-    for name, column in TABLES[table].items():
+    for name in TABLES[table]:
         if name not in known:
-            known[name] = np.full(len(bodies), column.blank, column.dtype)
+            known[name] = blanks(table, name, len(bodies))
             known[name][rows] = stored[name]
     return {name: known[name] for name in TABLES[table]}
 
@@ -157,7 +158,7 @@ def scene_values(population: Population, local: Array) -> dict[str, Array]:
                     label, value, scenes, population.keys(population.starts[local] + first_vehicle)
                 )
         first_vehicle += fleet.count
-    return columns
+    return columns | drawn_places(plan, scenes)
 
 
 def decoded(table: str, columns: Columns, words: Mapping[str, tuple[str, ...]]) -> dict[str, Any]:

@@ -113,7 +113,7 @@ def _pictures(run: Run, shot: Shot, scene: int, framed: Array, times: Array, sho
                 if shot.debug and wreck.body in framed:
                     _add_debug(studio, run, wreck, time, origin, full_cm)
             trunks = [piece for trunk in trunks_near(run, scene, time, origin, reach) for piece in trunk.pieces]
-            walls = wall_pieces(run, origin, reach)
+            walls = wall_pieces(run, scene, origin, reach)
             casters += [wall.vertices for wall in walls if wall.material.color[3] == 1]
             studio.add_pieces(pieces + trunks + walls)
             yield studio.shoot(camera, casters + _trunk_casters(trunks), shot.zoom)

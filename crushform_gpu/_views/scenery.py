@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from crushform_gpu._arrays import Array, take
+from crushform_gpu._inputs.fixtures import wall_ends
 from crushform_gpu._models.model import Material
 from crushform_gpu._runfile.run import Run
 from crushform_gpu._views.geometry import about, matrices
@@ -44,7 +45,7 @@ def trunks_near(run: Run, scene: int, time: float | None, origin_m: Array, reach
     feet = np.column_stack([vectors(rows, "x_m y_m") - origin_m[:2], np.zeros(len(rows["tree"]))])
     distance = np.linalg.norm(feet, axis=-1)
     for row in np.argsort(distance)[: min(MAX_TRUNKS, np.count_nonzero(distance <= reach_m))]:
-        values = run._plan.species[run._plan.trees[0][rows["tree"][row]]].values
+        values = run._plan.species[run._plan.tree_species[rows["tree"][row]]].values
         towards, height = np.radians(rows["lean_towards_deg"][row]), values["tree.height_m"]
         turn = matrices(about((-np.sin(towards), np.cos(towards), 0), rows["lean_deg"][row]))
         base = feet[row] - (0, 0, height * (1 - rows["risen"][row]))
@@ -54,11 +55,12 @@ def trunks_near(run: Run, scene: int, time: float | None, origin_m: Array, reach
     return trunks
 
 
-def wall_pieces(run: Run, origin_m: Array, reach_m: float) -> list[Piece]:
+def wall_pieces(run: Run, scene: int, origin_m: Array, reach_m: float) -> list[Piece]:
     """The stretches within reach. A wall is a line, so its thickness goes on the side away from the origin."""
     pieces = []
-    for wall in run.scenario.wall:
-        start, end = np.array([wall.from_m, wall.to_m]) - origin_m[:2]
+    for wall, (start, end) in zip(
+        run.scenario.wall, wall_ends(run._plan, np.array([scene]))[0] - origin_m[:2], strict=True
+    ):
         length = float(np.linalg.norm(end - start))
         along = (end - start) / length
         away = np.array([-along[1], along[0]])

@@ -4,6 +4,7 @@ import numpy as np
 import plotly.graph_objects as go
 
 from crushform_gpu._arrays import Array, take
+from crushform_gpu._inputs.fixtures import wall_ends
 from crushform_gpu._runfile.run import Run
 from crushform_gpu._views.charts import INK, RED, as_text, closed_lines, figure
 from crushform_gpu._views.looks import HEAT
@@ -84,7 +85,7 @@ def _trails(run: Run, bodies: Array, times: Array) -> list[go.Scatter]:
 def _scenery(run: Run, scene: int, time: float, centre: Array) -> list[go.Scatter]:
     traces = []
     if run.scenario.wall:
-        walls = np.array([(wall.from_m, wall.to_m) for wall in run.scenario.wall])
+        walls = wall_ends(run._plan, np.array([scene]))[0]
         near = list(walls[_nearest(walls.mean(axis=1), centre, _MAX_MARKS)])
         traces.append(closed_lines(near, line={"color": "#596273", "width": 4}, name="wall").update(showlegend=True))
     trees = run._stored("trees", time, np.array([scene]), ("x_m", "y_m", "lean_deg"))

@@ -6,12 +6,28 @@ It leaves out the choice of mount, the first swing and a lost part's shape, all 
 import numpy as np
 
 from crushform_gpu._arrays import Array, Columns, concatenate, take
-from crushform_gpu._engine.setup.boxes import measured_box
+from crushform_gpu._engine.setup import samples
+from crushform_gpu._engine.setup.boxes import weights_of
+from crushform_gpu._engine.setup.samples import Samples
 from crushform_gpu._engine.setup.setup import Setup
 from crushform_gpu._engine.setup.shapes import surface_of
+from crushform_gpu._models.layout import Layout
 from crushform_gpu._tables.words import Event, Level
+from crushform_gpu.kernels.views import LANES
 from perf.peers.numpy_dent import NumpyFleet
 from perf.work import rules_of
+
+
+class _Box:
+    """Its samples as one matrix over the nodes that move them."""
+
+    def __init__(self, layout: Layout, own: Samples) -> None:
+        block, nodes, weights = weights_of(layout, own.points)
+        self.nodes, row = np.unique(nodes, axis=0, return_inverse=True)
+        matrix = np.zeros((len(self.nodes), block[-1] + 1, LANES), "f4")
+        matrix[row.ravel(), block] = weights
+        self.matrix = matrix.reshape(len(self.nodes), -1)[:, : len(own.points)].copy()
+        self.points, self.in_mean = own.points, len(own.points) - own.rim
 
 
 class NumpyJudge:
@@ -24,6 +40,16 @@ class NumpyJudge:
         )
         self.level = np.zeros((setup.population.count, len(self._kind.panes)), "i1")
         self.cracks = np.zeros((*self.level.shape, 4), "f4")
+        kind = self._kind
+        self._pane_boxes = [{"frame": _Box(kind.layout, samples.on_pane(kind, n))} for n in range(len(kind.panes))]
+        for boxes, values in zip(self._pane_boxes, kind.panes, strict=True):
+            if (link := values["glass.crush_link_box"]) is not None:
+                boxes["link"] = _Box(kind.layout, samples.in_box(kind, np.array(link, float)))
+        self._part_boxes = [_Box(kind.layout, samples.on_part(kind, n)) for n in range(len(kind.parts))]
+        self._pin_boxes = [
+            _Box(kind.layout, samples.near_pin(kind, n, np.array(part.hinge.pin), values["hinge.pin_radius"])[0])
+            for n, (part, values) in enumerate(zip(kind.model.parts, kind.parts, strict=True))
+        ]
 
     def repair(self) -> None:
         for state in (self.fleet.lattices, self.fleet.bounds, self.level, self.cracks):
@@ -32,13 +58,10 @@ class NumpyJudge:
     def judge(self, hits: Columns) -> Columns:
         self._events = [_rows(Event.VEHICLE_HIT, hits["body"], 0)]
         reach = (hits["body"], *self.fleet.dent(hits))
-        kind, layout = self._kind, self._kind.layout
+        kind = self._kind
         self._hit_panes(hits)
         for pane, values in enumerate(kind.panes):
-            boxes = {"frame": self._surface.pane_box[pane], "link": values["glass.crush_link_box"]}
-            read = {
-                rule: self._measure(layout.nodes_in_box(box), *reach) for rule, box in boxes.items() if box is not None
-            }
+            read = {rule: self._measure(box, *reach) for rule, box in self._pane_boxes[pane].items()}
             for rule, (body, _, mean, _) in read.items():
                 self._raise(body[mean + 1e-4 >= values[f"glass.{rule}_break_displacement_cm"]], pane, Level.BROKEN)
             for rule, (body, greatest, _, deepest) in read.items():
@@ -48,12 +71,8 @@ class NumpyJudge:
                 self.cracks[body[cracked], pane, :3] = self._on_pane(pane, deepest[cracked])
                 self._raise(body[cracked], pane, Level.CRACKED)
         for number, (part, values) in enumerate(zip(kind.model.parts, kind.parts, strict=True)):
-            body, greatest, mean, _ = self._measure(
-                layout.nodes_in_box(measured_box(kind, self._surface.part_box[number])), *reach
-            )
-            pinned, at_pin, _, _ = self._measure(
-                layout.nodes_near(np.array(part.hinge.pin), values["hinge.pin_radius"])[0], *reach
-            )
+            body, greatest, mean, _ = self._measure(self._part_boxes[number], *reach)
+            pinned, at_pin, _, _ = self._measure(self._pin_boxes[number], *reach)
             off = np.union1d(
                 body[mean + 1e-4 >= values["hinge.detach_mean_threshold"]],
                 pinned[at_pin + 1e-4 >= values["hinge.detach_pin_threshold"]],
@@ -64,20 +83,16 @@ class NumpyJudge:
         events = concatenate(self._events)
         return take(events, np.argsort(events["scene"], kind="stable"))
 
-    def _measure(self, nodes: Array, body: Array, first: Array, last: Array) -> tuple[Array, Array, Array, Array]:
-        (low_i, low_j, _), (high_i, high_j, _) = nodes.min(axis=0), nodes.max(axis=0)
+    def _measure(self, box: _Box, body: Array, first: Array, last: Array) -> tuple[Array, Array, Array, Array]:
+        (low_i, low_j, _), (high_i, high_j, _) = box.nodes.min(axis=0), box.nodes.max(axis=0)
         body = body[(first[:, 0] <= high_i) & (last[:, 0] >= low_i) & (first[:, 1] <= high_j) & (last[:, 1] >= low_j)]
         lattices = self.fleet.lattices
-        offsets = np.ravel_multi_index(nodes.T, lattices.shape[2:]) + np.arange(3)[:, None] * lattices[0, 0].size
+        offsets = np.ravel_multi_index(box.nodes.T, lattices.shape[2:]) + np.arange(3)[:, None] * lattices[0, 0].size
         moved = lattices.ravel().take(body.astype(int)[:, None, None] * lattices[0].size + offsets)
+        moved = (moved.reshape(-1, len(box.nodes)) @ box.matrix).reshape(len(body), 3, len(box.points))
         size = np.sqrt(np.einsum("ncm,ncm->nm", moved, moved))
         deepest = size.argmax(axis=1)
-        return (
-            body,
-            size[np.arange(len(body)), deepest],
-            size.mean(axis=1),
-            self._kind.layout.nodes[tuple(nodes.T)][deepest],
-        )
+        return body, size[np.arange(len(body)), deepest], size[:, : box.in_mean].mean(axis=1), box.points[deepest]
 
     def _on_pane(self, pane: int, point: Array) -> Array:
         frame, cells = self._surface.pane_frame[pane], self._surface.pane_map[pane]

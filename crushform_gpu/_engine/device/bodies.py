@@ -4,8 +4,9 @@ import numpy as np
 
 from crushform_gpu._arrays import Array, Columns, take
 from crushform_gpu._engine.device.exchange import Exchange
-from crushform_gpu._engine.geometry import in_cells, placed
+from crushform_gpu._engine.geometry import directions, in_cells, placed
 from crushform_gpu._engine.setup.setup import Setup
+from crushform_gpu._inputs.fixtures import tree_feet, wall_ends
 from crushform_gpu._inputs.population import DRIVEN
 from crushform_gpu.kernels import placing
 from crushform_gpu.kernels.placing import Controls, LoggedPose, Placement, PoseRow, Start
@@ -49,7 +50,7 @@ class Bodies:
             len(vehicles),
             body=vehicles,
             **place,
-            velocity=place["heading"].astype(np.float32) * start["speed"][:, None],
+            velocity=directions(start["course_deg"]).astype(np.float32) * start["speed"][:, None],
             mode=np.where(start["role"] == DRIVEN, np.where(moves, Mode.AWAKE, Mode.ASLEEP), Mode.ABSENT),
             scene=population.local_scene[vehicles],
             definition=definition,
@@ -63,21 +64,22 @@ class Bodies:
 
     def _place_fixtures(self) -> None:
         """Trunks are only given their places; a command stands them up."""
-        c, plan, scenes = self._setup.constants, self._setup.plan, len(self._setup.population.scenes)
+        c, plan, scenes = self._setup.constants, self._setup.plan, self._setup.population.scenes
         if not c.fixture_count:
             return
-        ends = np.array([(wall.from_m, wall.to_m) for wall in plan.scenario.wall]).reshape(-1, 2, 2)
-        along, feet = ends[:, 1] - ends[:, 0], plan.trees[1]
-        yaw = np.r_[np.degrees(np.arctan2(along[:, 1], along[:, 0])), np.zeros(len(feet))]
-        own = Body.rows(c.fixture_count, **placed(np.concatenate([ends.mean(axis=1), feet]), yaw), mode=Mode.ABSENT)
-        walls = own[: c.wall_count]
-        walls["mode"], walls["half"][:, 0], walls["half"][:, 1] = (
+        ends, feet = wall_ends(plan, scenes), tree_feet(plan, scenes)
+        x, y = np.moveaxis(ends[:, :, 1] - ends[:, :, 0], -1, 0)
+        middles = np.concatenate([ends.mean(axis=2), feet], axis=1).reshape(-1, 2)
+        yaw = np.concatenate([np.degrees(np.arctan2(y, x)), np.zeros(feet.shape[:2])], axis=1).ravel()
+        rows = Body.rows(len(yaw), **placed(middles, yaw), mode=Mode.ABSENT).reshape(len(scenes), -1)
+        walls, trunks = rows[:, : c.wall_count], np.arange(len(scenes) * c.tree_count)
+        walls["mode"], walls["half"][..., 0], walls["half"][..., 1] = (
             Mode.WALL,
-            np.hypot(*along.T) / 2,
+            np.hypot(x, y) / 2,
             WALL_THICKNESS_M / 2,
         )
-        rows, trunks = np.tile(own, (scenes, 1)), np.arange(scenes * c.tree_count)
-        rows["scene"], rows["definition"][:, c.wall_count :] = np.arange(scenes)[:, None], trunks.reshape(scenes, -1)
+        rows["scene"] = np.arange(len(scenes))[:, None]
+        rows["definition"][:, c.wall_count :] = trunks.reshape(len(scenes), -1)
         self._state.bodies.write(np.arange(c.vehicle_count, c.body_count), rows.ravel())
         self._state.trunks.load(Trunk.rows(len(trunks), species=self._setup.species(trunks)))
 

@@ -9,12 +9,13 @@ from crushform_gpu._engine.setup.setup import Setup
 from crushform_gpu._engine.stored import Saved, Stored, fields_of
 from crushform_gpu.kernels.contacts import find_contacts
 from crushform_gpu.kernels.crash_hits import make_hits
-from crushform_gpu.kernels.crashes import rehash_crashes, track_crashes
+from crushform_gpu.kernels.crashes import track_crashes
 from crushform_gpu.kernels.islands import isolate_contacts, join_islands
+from crushform_gpu.kernels.pair_memory import rehash_crashes
 from crushform_gpu.kernels.placing import Placement, end_logged, touch_logged
 from crushform_gpu.kernels.records import from_stamps
 from crushform_gpu.kernels.solver import solve_islands
-from crushform_gpu.kernels.state import Crash, State
+from crushform_gpu.kernels.state import Crash, Stage, State
 from crushform_gpu.kernels.tables import Table, Worklist
 
 LOGGED_AT_ONCE = 1 << 9  # crashes
@@ -51,7 +52,7 @@ class Collisions:
         """Returns the old one."""
         state, slots = self._state, 1 << (least_slots - 1).bit_length()
         old, state.crashes, state.open_crashes = state.crashes, Table(Crash, slots), Worklist(slots // 2)
-        state.ended.reserve(slots // 2)
+        state.ended.reserve(slots)  # a contact may end its pair's blow and a new one
         return old
 
     def contacts(self) -> Phase:
@@ -92,20 +93,21 @@ class Collisions:
 
     def hits(self, is_logged: bool = False) -> Phase:
         """The hits of the crashes that have ended, with their dents."""
+        counts = self._exchange.counts
 
         def launch() -> None:
-            if self._exchange.may_have(self._exchange.counts.ended):
+            if self._exchange.may_have(counts.ended):
                 self._denting.reserve(self._state.hit_room)
                 make_hits(self._c, self._state, is_logged)
                 self._denting.dent(self._state.hits, not is_logged)
 
-        return Phase(launch, lambda: self._reserve_hits(3 * self._exchange.counts.ended))
+        return Phase(launch, lambda: self._reserve_hits(3 * counts.ended + counts.scrapes))
 
     def solve_logged(self, parties: Array) -> None:
         """Placement rows, two for each of a log's crashes at its first touch. Those that push are then `ended`."""
         c, state, count = self._c, self._state, len(parties) // 2
         self._reserve_contacts(count)
-        self._reserve_hits(2 * count)
+        self._reserve_hits(4 * count)
         state.ended.reserve(count)
         touch_logged(c, state, self._parties.lend(parties), count)
         isolate_contacts(c, state, True)
@@ -128,7 +130,7 @@ class Collisions:
         rows = state.crashes.peek(state.crashes.rows)
         rows = rows[rows["claims"] != 0]
         generation = state.bodies.read(rows["a"])["generation"] + state.bodies.read(rows["b"])["generation"]
-        is_recent = (rows["is_open"] != 0) | (state.step - from_stamps(rows["touched"]) <= self._c.parting_steps)
+        is_recent = (rows["stage"] != Stage.OVER) | (state.step - from_stamps(rows["touched"]) <= self._c.parting_steps)
         rows = rows[is_recent & (rows["generation"] == generation)]
         yield from fields_of("crashes", Crash, rows[np.lexsort((rows["b"], rows["a"]))])
 

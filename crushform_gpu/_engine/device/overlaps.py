@@ -7,6 +7,7 @@ from crushform_gpu._engine.device.collisions import Collisions
 from crushform_gpu._engine.setup.setup import Setup
 from crushform_gpu._errors import InputError
 from crushform_gpu._inputs.plan import Plan
+from crushform_gpu._settings.draws import varies
 
 _START_OVERLAP_M = 0.005  # vehicles may start touching, to this depth
 
@@ -16,9 +17,7 @@ def may_overlap(plan: Plan) -> bool:
     driven = [fleet for fleet in plan.scenario.fleet if not fleet.posed]
     if len(driven) != 1 or plan.scenario.wall or plan.scenario.tree:
         return bool(driven)
-    return driven[0].spacing_m is not None or any(
-        isinstance(v, dict) for v in (*driven[0].position_m, *driven[0].scale)
-    )
+    return driven[0].spacing_m is not None or varies(*driven[0].position_m, *driven[0].scale)
 
 
 def refuse_overlaps(setup: Setup, broad_phase: BroadPhase, collisions: Collisions) -> None:

@@ -1,6 +1,7 @@
 """The inputs that a scenario schedules: its hits, repairs and washes, and its logs' rows."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +26,7 @@ _FAR = 1e8  # larger numbers would overflow the kernels' squares, and mean nothi
 def within_float32(hits: Columns) -> Columns:
     """The same hits with vectors that float32 can square."""
     clean = dict(hits)
-    for name in hits.keys() & {"point", "slide", "patch", "press_cm"}:
+    for name in hits.keys() & {"point", "slide", "patch", "press_cm", "scrape"}:
         if hits[name].size and hits[name].strides[0] and np.abs(hits[name]).max() > _FAR:
             clean[name] = hits[name].clip(-_FAR, _FAR)
     if "direction" in hits:
@@ -94,14 +95,17 @@ class Script:
             name: np.stack([numbers[key] for key in keys], axis=1, dtype=np.float32) for name, keys in _VECTORS.items()
         }
         rows["patch"] *= (rows["patch"] > 0).all(axis=1, keepdims=True)
-        constants = {
+        constants: dict[str, Any] = {
             "target": np.int16(-1 if hit.target is None else target_number(self._setup.plan, hit.target)),
             "kind": np.int16(self._setup.words["hit_kind"].index(snake_case(hit.kind) or "impact")),
             "random": np.bool_(hit.at == "random"),
             "line": np.int32(-1 - number),  # a log's lines count up from 1, and a scenario's entries down from -1
         }
+        if (log := self._setup.plan.assets.hit_log) and "scrape" in log.columns:
+            constants |= {"scrape_side": np.int16(0), "scrape": np.zeros(3, np.float32)}
         return within_float32(
-            rows | {name: np.broadcast_to(value, len(rows["time"])) for name, value in constants.items()}
+            rows
+            | {name: np.broadcast_to(value, (len(rows["time"]), *value.shape)) for name, value in constants.items()}
         )
 
     def _hit_log(self) -> Iterator[Columns]:

@@ -122,7 +122,7 @@ class Events:
         if has_trees:
             is_tree, number = is_tree.take(order), vehicle.take(order) % plan.tree_count
             tree, pusher = np.where(is_tree, number, -1), np.where(is_tree, reports["unit"][order], -1)
-            sort = np.where(is_tree, plan.trees[0][number], sort)
+            sort = np.where(is_tree, plan.tree_species[number], sort)
         place, value, strength = kind.astype(np.intp), reports["value"][order], reports["strength"][order]
         word = (place * settings.tags.shape[1] + sort) * settings.tags.shape[2] + unit
         intensity = _BASE.take(place) + value / _LOUDEST.take(place) + strength * _OF_STRENGTH.take(place)

@@ -7,7 +7,7 @@ from crushform_gpu._engine.geometry import on_map
 from crushform_gpu._engine.ledger import Ledger
 from crushform_gpu._engine.setup.setup import Setup
 from crushform_gpu._engine.stored import Saved, Stored
-from crushform_gpu._tables.columns import empty, spread, typed
+from crushform_gpu._tables.columns import SCRAPE_COLUMNS, empty, spread, typed
 from crushform_gpu._tables.words import Other
 from crushform_gpu.kernels.records import joined
 
@@ -47,7 +47,9 @@ class HitHistory:
         rows |= spread("x_cm y_cm z_cm", hits["point"]) | spread("dx dy dz", hits["direction"])
         rows |= spread("slide_x slide_y slide_z", hits["slide"]) | spread("x_m y_m", on_map(hits))
         rows |= spread("patch_width_cm patch_height_cm", hits["patch"]) | {"depth_cm": hits["depth"]}
-        rows |= {name: hits[name] for name in ("delta_v", "press_cm", "kind", "capped", "clock")}
+        rows |= {name: hits[name] for name in ("delta_v", "press_cm", "kind", "capped", "clock", "total_delta_v")}
+        rows |= {"pdof_deg": np.where(hits["clock"], hits["pdof_deg"], np.nan), "scrape_side": hits["scrape_side"]}
+        rows |= spread("speed other_speed", hits["speeds"]) | spread(SCRAPE_COLUMNS, hits["scrape"])
         rows |= {"target": hits["target"] + 1, "side": hits["side"] + 1}
         rows = typed("hits", rows | self._other_parties(hits) | {"crash": self._number_crashes(hits, batch)})
         # A step that was only partly made when the rows were last asked for is sorted again with its rest.

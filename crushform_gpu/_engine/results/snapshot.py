@@ -15,6 +15,7 @@ from crushform_gpu._engine.setup.setup import Setup, unit_rows
 from crushform_gpu._engine.units.glass import Glass
 from crushform_gpu._engine.units.hinges import Hinges
 from crushform_gpu._engine.units.trees import Trees
+from crushform_gpu._inputs.fixtures import tree_feet
 from crushform_gpu._models.layout import Layout
 from crushform_gpu._models.model import SIDES
 from crushform_gpu._tables.columns import CRUSH_COLUMNS, TABLES, ZONE_COLUMNS, empty, spread, typed
@@ -225,7 +226,7 @@ class Snapshot:
         if not len(trunks := trees.in_scenes(local_scenes)):
             return empty("trees")
         (scene, tree), rows = np.divmod(trunks, setup.plan.tree_count), self._state.trunks.read(trunks)
-        species, feet = setup.plan.trees
+        species, feet = setup.plan.tree_species, tree_feet(setup.plan, self._population.scenes[local_scenes])
         state = np.array(list(_TREE_STATES.values()))[rows["phase"]]
         seconds = (self._state.step - trees.respawned_at[trunks]) * setup.plan.step_seconds
         rising = setup.settings.respawn_seconds[setup.species(trunks)]
@@ -236,4 +237,6 @@ class Snapshot:
         columns = {"scene": self._population.scenes[scene], "tree": tree, "state": state, "risen": risen}
         columns |= {"species": setup.settings.unit_names[Event.TREE_HIT, species[tree], 0]}
         columns |= {"lean_deg": np.degrees(np.hypot(x, y)), "lean_towards_deg": np.degrees(np.arctan2(y, x))}
-        return typed("trees", columns | {"respawn_count": trees.respawn_count[trunks]} | spread("x_m y_m", feet[tree]))
+        return typed(
+            "trees", columns | {"respawn_count": trees.respawn_count[trunks]} | spread("x_m y_m", feet.reshape(-1, 2))
+        )

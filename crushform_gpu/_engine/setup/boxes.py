@@ -1,22 +1,44 @@
-"""The boxes that are measured on every kind of vehicle, as lists of nodes."""
+"""The boxes that are measured on every kind of vehicle: their samples, and the nodes that those follow."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from crushform_gpu._arrays import Array
-from crushform_gpu._engine.setup.shapes import surface_of
+from crushform_gpu._engine.setup import samples
+from crushform_gpu._engine.setup.samples import Samples
 from crushform_gpu._engine.setup.variants import Variants
 from crushform_gpu._inputs.kinds import Kind
+from crushform_gpu._models.layout import Layout
 from crushform_gpu._models.model import SIDES
 from crushform_gpu.kernels.constants import Box, BoxSlots, BoxTile, Threshold
 from crushform_gpu.kernels.lattice import lane_of, tile_of
 from crushform_gpu.kernels.views import LANES
 
 _NEVER = 1e30
-_FLUSH_CM = 5.0  # a part this near the body's box is on its outside
-_ZONE_SHARE = 0.25  # of the lattice, from each side
+
+
+class Weights(NamedTuple):
+    """Samples in blocks of LANES, each as a weighted sum over its block's nodes."""
+
+    block: Array  # (n,) ascending
+    nodes: Array  # (n, 3) indices
+    weights: Array  # (n, LANES)
+
+
+def weights_of(layout: Layout, points: Array) -> Weights:
+    """Trilinear, and constant beyond the lattice."""
+    size, corners = np.array(layout.resolution), np.indices((2, 2, 2)).reshape(3, -1).T
+    cells = ((points - layout.bounds_cm[0]) / layout.cell_cm).clip(0, size - 1)
+    first = np.minimum(cells.astype(int), size - 2)[:, None]
+    shares = (1 - np.abs(cells[:, None] - first - corners)).prod(axis=2)
+    block, lane = np.divmod(np.arange(len(points))[:, None], LANES)
+    keys = block * size.prod() + np.ravel_multi_index(np.moveaxis(first + corners, -1, 0), layout.resolution)
+    keys, row = np.unique(keys, return_inverse=True)
+    weights = np.zeros((len(keys), LANES))
+    weights[row.reshape(shares.shape), lane] = shares
+    return Weights(keys // size.prod(), np.stack(np.unravel_index(keys % size.prod(), layout.resolution), -1), weights)
 
 
 class Boxes:
@@ -30,47 +52,50 @@ class Boxes:
             -1, *self.rows.shape
         )
         self.tile_boxes = [np.zeros(math.prod(kind.layout.resolution) // LANES, np.uint32) for kind in kinds]
-        self.nodes: list[Array] = [np.zeros(1, int)]
-        self.tiles = [BoxTile.rows(1)]
-        self.ranks: list[Array] = [np.zeros((1, LANES))]
+        self.points: list[Array] = []
+        self.block_sizes: list[Array] = []  # in nodes
+        self.nodes: list[Array] = []
+        self.weights: list[Array] = []
+        self.tiles: list[Array] = []
         for number, kind in enumerate(kinds):
             self._add_panes(number, kind)
             self._add_parts(number, kind, mount_slots)
-            for slot, box in enumerate(_zones(kind.layout.bounds_cm)):
-                self._add(number, slots.zones + slot, kind.layout.nodes_in_box(box))
+            for slot, zone in enumerate(samples.zones(kind)):
+                self._add(number, slots.zones + slot, zone)
 
-    def _add(self, kind: int, slot: int, nodes: Array, count: Any = None, **limits: Any) -> None:
-        if not len(nodes):
+    def _add(self, kind: int, slot: int, own: Samples, count: Any = None, **limits: Any) -> None:
+        if not len(own.points):
             return
+        layout = self._variants.plan.kinds[kind].layout
+        block, nodes, weights = weights_of(layout, own.points)
         i, j, k = nodes.T
-        tile, lane = tile_of(i, j, k, *self._variants.plan.kinds[kind].layout.resolution[1:]), lane_of(j, k)
+        tile = tile_of(i, j, k, *layout.resolution[1:])
         tiles, tile_of_node = np.unique(tile, return_inverse=True)
-        ranks = np.full((len(tiles), LANES), len(nodes), float)
-        ranks[tile_of_node, lane] = np.arange(len(nodes))
+        in_mean = (weights * (block[:, None] * LANES + np.arange(LANES) < len(own.points) - own.rim)).sum(axis=1)
         row, thresholds = self.rows[kind, slot], self.thresholds[:, kind, slot]
-        row["first_node"], row["first_tile"] = sum(map(len, self.nodes)), sum(map(len, self.tiles))
-        row["tile_count"], row["low"], row["high"] = len(tiles), nodes.min(axis=0), nodes.max(axis=0)
-        thresholds["node_count"] = len(nodes) if count is None else count
+        row["first_block"], row["first_tile"] = sum(map(len, self.block_sizes)), sum(map(len, self.tiles))
+        row["rim"], row["tile_count"], row["low"], row["high"] = own.rim, len(tiles), nodes.min(0), nodes.max(0)
+        thresholds["sample_count"] = len(own.points) if count is None else count
         for reading, value in limits.items():
             thresholds[reading] = self._variants.of([value])[:, 0]
             self.tile_boxes[kind][tiles] |= 1 << slot % 32
-        self.nodes.append(tile * LANES + lane)
-        self.tiles.append(BoxTile.rows(len(tiles), tile=tiles, nodes=np.bincount(tile_of_node)))
-        self.ranks.append(ranks)
+        self.points.append(np.resize(own.points, ((block[-1] + 1) * LANES, 3)))
+        self.block_sizes.append(np.bincount(block))
+        self.nodes.append(tile * LANES + lane_of(j, k))
+        self.weights.append(weights)
+        self.tiles.append(BoxTile.rows(len(tiles), tile=tiles, weight=np.bincount(tile_of_node, in_mean)))
 
     def _add_panes(self, number: int, kind: Kind) -> None:
         for n, values in enumerate(kind.panes):
-            for rule, slot, box in (
-                ("frame", self.slots.frames, surface_of(kind.model).pane_box[n]),
-                ("link", self.slots.links, values["glass.crush_link_box"]),
-            ):
+            read = [("frame", self.slots.frames, samples.on_pane(kind, n))]
+            if (box := values["glass.crush_link_box"]) is not None and len(kind.layout.nodes_in_box(box)):
+                read.append(("link", self.slots.links, samples.in_box(kind, np.array(box, float))))
+            for rule, slot, own in read:
                 limits = {
                     "max": values[f"glass.{rule}_crack_displacement_cm"],
                     "mean": values[f"glass.{rule}_break_displacement_cm"],
                 }
-                if box is not None:
-                    nodes = kind.layout.nodes_in_box(box)
-                    self._add(number, slot + n, nodes, **(limits if kind.values["vehicle.glass"] else {}))
+                self._add(number, slot + n, own, **(limits if kind.values["vehicle.glass"] else {}))
 
     def _add_parts(self, number: int, kind: Kind, mount_slots: int) -> None:
         for n, (part, values) in enumerate(zip(kind.model.parts, kind.parts, strict=True)):
@@ -78,29 +103,10 @@ class Boxes:
             at_pin = {"max": values["hinge.detach_pin_threshold"]}
             if not kind.values["profile.hinged_parts"]:
                 over_box = at_pin = {}
-            box = measured_box(kind, surface_of(kind.model).part_box[n])
-            self._add(number, self.slots.parts + n, kind.layout.nodes_in_box(box), **over_box)
+            self._add(number, self.slots.parts + n, samples.on_part(kind, n), **over_box)
             radius = self._variants.of([values["hinge.pin_radius"]])[:, 0]
             pins = [(self.slots.pins + n, part.hinge, at_pin)]
             pins += [(self.slots.mounts + n * mount_slots + slot, mount, {}) for slot, mount in enumerate(part.mounts)]
             for slot, mount, limits in pins:
-                nodes, distance = kind.layout.nodes_near(np.array(mount.pin), radius.max())
-                self._add(number, slot, nodes, np.searchsorted(distance, radius, "right").clip(1), **limits)
-
-
-def measured_box(kind: Kind, box: Array) -> Array:
-    """A part's box, with the margin nodes beside it where it is the body's outside.
-
-    A patch presses the skin by moving those nodes, and may leave the next layer where it is.
-    """
-    is_outside = np.abs(box - kind.model.bounds_cm) <= _FLUSH_CM
-    margin = np.array([[-1], [1]]) * (kind.values["profile.lattice_margin"] + _FLUSH_CM)
-    return box + is_outside * margin
-
-
-def _zones(bounds: Array) -> list[Array]:
-    zones = [bounds]
-    for axis, end in ((0, 1), (0, 0), (1, 1), (1, 0), (2, 1)):
-        zones.append(bounds.copy())
-        zones[-1][1 - end, axis] = bounds[end, axis] + (bounds[1 - end, axis] - bounds[end, axis]) * _ZONE_SHARE
-    return zones
+                own, distance = samples.near_pin(kind, n, np.array(mount.pin), radius.max())
+                self._add(number, slot, own, np.searchsorted(distance, radius, "right").clip(1), **limits)

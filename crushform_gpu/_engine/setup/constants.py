@@ -16,7 +16,8 @@ from crushform_gpu._inputs.plan import Plan
 from crushform_gpu._inputs.population import Population
 from crushform_gpu.kernels import constants as k
 from crushform_gpu.kernels import runtime
-from crushform_gpu.kernels.crashes import LONGEST_CRASH_SECONDS, PARTING_SECONDS
+from crushform_gpu.kernels.crashes import LONGEST_CRASH_SECONDS
+from crushform_gpu.kernels.pair_memory import PARTING_SECONDS
 from crushform_gpu.kernels.records import floats, ints, joined
 from crushform_gpu.kernels.tables import Table
 from crushform_gpu.kernels.views import LANES
@@ -35,7 +36,7 @@ def build_constants(population: Population, variants: Variants) -> k.Constants:
     parts, outlines = shapes.parts(plan, variants.part_slots)
     walls, fixtures = plan.scenario.wall, len(plan.scenario.wall) + plan.tree_count
     largest = population.widest + fixtures
-    trunk_cm = np.array([200 * species.values["tree.radius_m"] for species in plan.species])[plan.trees[0]]
+    trunk_cm = np.array([200 * species.values["tree.radius_m"] for species in plan.species])[plan.tree_species]
     scenes = k.SceneExtent.rows(len(population.scenes), first_vehicle=population.starts, vehicle_count=population.sizes)
     return k.Constants(
         step_seconds=float(plan.step_seconds),
@@ -62,9 +63,11 @@ def build_constants(population: Population, variants: Variants) -> k.Constants:
         tile_boxes=Table.of(ints(), np.concatenate(boxes.tile_boxes).view(np.int32)),
         boxes=Table.of(k.Box, boxes.rows),
         thresholds=Table.of(k.Threshold, boxes.thresholds),
+        box_points=Table.of(floats(3), np.concatenate(boxes.points)),
+        box_blocks=Table.of(ints(), np.r_[0, np.cumsum(np.concatenate(boxes.block_sizes))]),
         box_nodes=Table.of(ints(), np.concatenate(boxes.nodes)),
         box_tiles=Table.of(k.BoxTile, joined(boxes.tiles)),
-        box_ranks=Table.of(floats(), np.concatenate(boxes.ranks)),
+        box_weights=Table.of(floats(), np.concatenate(boxes.weights)),
         skin=Table.of(floats(3), np.stack([surface.skin for surface in surfaces])),
         profiles=Table.of(floats(3), np.stack([surface.profiles for surface in surfaces])),
         targets=Table.of(k.Target, targets),

@@ -27,7 +27,7 @@ class Setup:
     def species(self, trunks: Array) -> Array:
         """Each trunk's row in the tables of species."""
         scene, tree = np.divmod(trunks, max(1, self.plan.tree_count))
-        return self._variant[scene] * len(self.plan.species) + self.plan.trees[0][tree]
+        return self._variant[scene] * len(self.plan.species) + self.plan.tree_species[tree]
 
     def seconds(self, step: int) -> float:
         """Rounded, so that 6 steps of 1/60 s read as 0.1."""

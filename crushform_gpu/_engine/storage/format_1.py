@@ -20,7 +20,7 @@ _VEHICLE, _SHAPE = "definition key aim_count dent_count", "scale:3 least:3 great
 _PART = "state mount angle rate travel settling"
 _TRUNK = ":1 phase attention lean:2 rate:2 locked:2 since_yield"
 _FLIGHT = "position:3 velocity:3 rotation:4 spin:3 half:3 mesh"
-_CONTACT = ":14 impulse :2 slide patch_width point_a:2 point_b:2 push_a:2 push_b:2 :1"
+_CONTACT = "normal:2 :12 impulse :2 slide patch_width point_a:2 point_b:2 push_a:2 push_b:2 :1"
 _WHOLE = {"state", "mount", "settling", "phase", "attention", "mesh"}  # numbers that rode in floats
 
 _CELL_M, _NEVER = 16.0, 1 << 30
@@ -77,7 +77,8 @@ def migrated(old: Stored, dented: Array, repairs_itself: bool) -> dict[str, Any]
         "cracks": {"point": cracks[:, :3], "radius": cracks[:, 3]},
         "trunks": _columns(old["trees/rows"], _TRUNK) | {"pusher": old["trees/pusher"]},
         "trees": {"passes_at": _trunk_timers(old, "passings"), "respawns_at": _trunk_timers(old, "respawns")},
-        "crashes": _crashes(old),
+        "crashes": _crashes(old, step),
+        "hits/history": _unknown_of_hits(old),
         "deferred": _deferred(old, count),
         "lost_parts": _lost_parts(old),
         "boxes": {"crossed": old["hits/reported"][is_dented].ravel().astype("i1")},
@@ -136,7 +137,21 @@ def _trunk_timers(old: Stored, name: str) -> Array:
     return steps
 
 
-def _crashes(old: Stored) -> Columns:
+def _unknown_of_hits(old: Stored) -> Columns:
+    if "hits/history/ledger/scene" not in old.names():
+        return {}
+    count = len(old["hits/history/ledger/scene"])
+    unknown = dict.fromkeys(("total_delta_v", "pdof_deg", "speed", "other_speed"), np.full(count, np.nan, "f4"))
+    scrape = dict.fromkeys(("scrape_from_cm", "scrape_to_cm", "scrape_depth_cm"), np.zeros(count, "f4"))
+    return unknown | scrape | {"scrape_side": np.zeros(count, "i2")}
+
+
+def _flights(matrix: Array) -> Columns:
+    """No wall stopped them."""
+    return _columns(matrix, _FLIGHT) | {"room": np.zeros(len(matrix), "f4")}
+
+
+def _crashes(old: Stored, step: int) -> Columns:
     opened, spent = old.columns("crashes/open"), old.columns("crashes/spent")
     is_spent = ~np.isin(spent["key"], opened["key"])
     key, count = np.r_[opened["key"], spent["key"][is_spent]], len(opened["key"])
@@ -144,14 +159,27 @@ def _crashes(old: Stored) -> Columns:
     def padded(values: Array, dtype: str) -> Array:
         return np.concatenate([values, np.zeros((len(key) - count, *values.shape[1:]))]).astype(dtype)
 
-    return _columns(padded(opened["contact"], "f4"), _CONTACT) | {
-        "a": (key >> 32).astype("i4"),
-        "b": (key & 0xFFFFFFFF).astype("i4"),
-        "is_open": padded(np.ones(count), "i4"),
-        "steps_left": padded(opened["steps_left"], "f4"),
-        "total": padded(opened["impulse"], "f4"),
-        "touched": np.r_[np.zeros(count, "i8"), spent["touched"][is_spent]],
-    }
+    contact, total = _columns(padded(opened["contact"], "f4"), _CONTACT), padded(opened["impulse"], "f4")
+    touched, twos = np.r_[np.full(count, step, "i8"), spent["touched"][is_spent]], np.zeros((len(key), 2), "f4")
+    none: Columns = dict.fromkeys(("passed_on", "track_low", "track_high", "wedge", "lately", "worn"), twos)
+    none |= dict.fromkeys(("began", "follows_until", "glances_until"), np.zeros(len(key), "i8"))
+    return (
+        contact
+        | none
+        | {
+            "track_side": twos.astype("i4"),
+            "speeds": twos + np.float32("nan"),
+            "force": contact["normal"] * total[:, None],  # its friction was not kept
+            "hardest": np.zeros(len(key), "f4"),
+            "limit": np.full(len(key), 1e30, "f4"),
+            "a": (key >> 32).astype("i4"),
+            "b": (key & 0xFFFFFFFF).astype("i4"),
+            "stage": padded(np.ones(count), "i4"),
+            "steps_left": padded(opened["steps_left"], "f4"),
+            "total": total,
+            "touched": touched,
+        }
+    )
 
 
 def _deferred(old: Stored, count: int) -> Columns:
@@ -178,9 +206,7 @@ def _lost_parts(old: Stored) -> Columns:
     for parts in filter(None, (old.columns("hinges/lost/held"), old.columns("hinges/lost/fallen"))):
         for name in found.keys() & parts.keys():
             found[name][np.searchsorted(shapes["row"][order], parts["row"])] = parts[name]
-    columns = (
-        _columns(found["flight"], _FLIGHT) | _columns(found["bounds"], "low:3 high:3") | _in_cells(found["origin_m"])
-    )
+    columns = _flights(found["flight"]) | _columns(found["bounds"], "low:3 high:3") | _in_cells(found["origin_m"])
     kept = {
         "part": shapes["row"][order].astype("i4"),
         "lost_at": shapes["step"][order],
@@ -229,4 +255,4 @@ def _shards(old: Stored, step: int) -> dict[str, Columns]:
         "pane": waiting["pane"][new].astype("i4"),
         "point": waiting["point"][new],
     }
-    return {"bursts": bursts, "flights": _columns(flights, _FLIGHT), "broken_panes": broken}
+    return {"bursts": bursts, "flights": _flights(flights), "broken_panes": broken}
