@@ -31,12 +31,11 @@ def add_impulse(s: State, blow: Row, contact: Row, impulse: Float, lately: Vecto
     crushes it, only enough to bring this and what it has taken `lately` [m/s] up to what the closing speed allows.
     Nor does rattling between the two count for more than their speeds allow.
     """
-    if impulse > 0:
-        blow.limit, taken = ti.max(blow.limit, contact.limit, greatest(contact.gained)), delta_vs(s, blow)
-        room = ti.max(ti.min(ti.max(contact.squeeze - lately - taken, contact.gained), blow.limit - taken), 0.0)
-        blow.passed_on += ti.max(impulse - room / ti.max(inverse_masses(s, contact), 1e-6), 0.0)
-        blow.total += impulse
-        blow.force += (contact.normal + left_of(contact.normal) * (contact.pushes[2] / contact.impulse)) * impulse
-        if impulse > blow.impulse:
-            copy_fields(Impact, contact, blow)
-            blow.impulse = impulse
+    blow.limit, taken = ti.max(blow.limit, contact.limit, greatest(contact.gained)), delta_vs(s, blow)
+    room = ti.max(ti.min(ti.max(contact.squeeze - lately - taken, contact.gained), blow.limit - taken), 0.0)
+    blow.passed_on += ti.max(impulse - room / ti.max(inverse_masses(s, contact), 1e-6), 0.0)
+    blow.total += impulse
+    blow.force += (contact.normal + left_of(contact.normal) * (contact.pushes[2] / contact.impulse)) * impulse
+    if impulse > blow.impulse:
+        copy_fields(Impact, contact, blow)
+        blow.impulse = impulse

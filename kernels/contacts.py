@@ -21,7 +21,7 @@ from crushform_gpu.kernels.broad_phase import ARMING_M, overlap, swing_room
 from crushform_gpu.kernels.constants import Constants
 from crushform_gpu.kernels.internals import ti
 from crushform_gpu.kernels.launch import Float, Int, Kernel, Row, Vector, func, threads
-from crushform_gpu.kernels.overlaps import OVERLAP_M, manifold, reach_along, separation
+from crushform_gpu.kernels.overlaps import OVERLAP_M, gap_between, manifold, reach_along, separation
 from crushform_gpu.kernels.state import Mode, State, Touch, apart_on_map, steps_since, unless_stalled
 from crushform_gpu.kernels.tables import push
 
@@ -212,12 +212,12 @@ def find_contacts(c: Constants, s: State, at_rest: Int) -> None:
                 seconds = ti.select(at_rest, 0.0, c.step_seconds)
                 way_a, way_b = _way(first, seconds), _way(second, seconds)
                 origins, way = apart_on_map(first, second), level(way_b - way_a)
-                # b's bounding circle against a's box, each grown by all that it may move.
-                reach = length(second.half) + ti.abs(second.centre[0]) + ti.abs(second.centre[1])
-                reach += ti.select(mode_b == Mode.TRUNK.value, ARMING_M, TOUCH_M) + length(way)
-                reach += swing_room(first, way_a[2])
-                if greatest(ti.abs(unturned(origins, first.heading) - first.centre) - first.half) <= reach:
+                room = length(way) + swing_room(first, way_a[2]) + swing_room(second, way_b[2]) + TOUCH_M
+                if mode_b == Mode.TRUNK.value:  # its square turns to face the vehicle
+                    room += ARMING_M + second.half[0]
+                apart = origins + turned(second.centre, second.heading) - turned(first.centre, first.heading)
+                if gap_between(apart, first.heading, first.half, second.heading, second.half) <= room:
                     touch(c, s, a, b, origins, way, vector(way_a[2], way_b[2]), at_rest == 0)
-    is_crowded = 2 * (s.counts.crash_slots + s.counts.contacts) > s.crashes.rows and at_rest == 0
+    is_crowded = s.counts.crashes + s.counts.contacts > s.crashes.rows and at_rest == 0
     if s.counts.stall == 0 and (s.counts.contacts > s.contacts.rows or is_crowded):
         s.counts.stall = s.phase + 1

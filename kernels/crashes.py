@@ -10,9 +10,10 @@ from crushform_gpu.kernels.blows import add_impulse, begin_blow, delta_vs, inver
 from crushform_gpu.kernels.constants import Constants
 from crushform_gpu.kernels.contacts import LEAST_APPROACH
 from crushform_gpu.kernels.internals import ti
-from crushform_gpu.kernels.launch import Float, Int, Kernel, Row, func, short_pass
-from crushform_gpu.kernels.pair_memory import LEAST_RETURN, LEAST_SLAP, claim_slot, generation_of
-from crushform_gpu.kernels.scrapes import LEAST_SLIP, extend_tracks, keep_marking_tracks
+from crushform_gpu.kernels.launch import Float, Int, Kernel, Row, func, short_pass, threads
+from crushform_gpu.kernels.pair_memory import LEAST_RETURN, LEAST_SLAP, generation_of, prefetch_pair, remember
+from crushform_gpu.kernels.prefetch import ahead_of
+from crushform_gpu.kernels.scrapes import extend_tracks, keep_marking_tracks, slides
 from crushform_gpu.kernels.state import Blow, Mode, Stage, State, Touch, now, steps_since, unless_stalled
 from crushform_gpu.kernels.tables import push, renew
 from crushform_gpu.kernels.views import copy_fields
@@ -44,7 +45,7 @@ def _scrapes(c: Constants, s: State, contact: Row) -> Int:
     presses = contact.impulse * greatest(inverse_masses(s, contact)) > _LEAST_PRESSING * c.step_seconds
     if contact.is_solved == 0:  # a pair that appeared in each other has not touched
         presses = contact.touch != Touch.LATER.value or contact.is_known != 0
-    return presses and ti.abs(contact.slip) >= LEAST_SLIP
+    return presses and slides(contact)
 
 
 @func
@@ -76,11 +77,11 @@ def _end_blow(c: Constants, s: State, crash: Row, order: Int) -> None:
 
 
 @func
-def _open(c: Constants, s: State, contact: Row, slot: Int, stage: Int, is_striking: Int) -> None:
+def _open(c: Constants, s: State, contact: Row, row: Int, stage: Int, is_striking: Int) -> None:
     """Make ready the blow that the contact is part of. The pair's was at that stage."""
-    crash = s.crashes[slot]
+    crash = s.crashes[row]
     if crash.stage == Stage.OVER.value:  # else it is in the list, if only from before its pair was forgotten
-        push(s.open_crashes, slot)
+        push(s.open_crashes, row)
     if contact.is_known == 0:
         crash.generation, crash.track_side, crash.worn, crash.hardest = generation_of(s, contact), 0, 0.0, 0.0
         crash.touched, crash.follows_until, crash.glances_until = now(s), now(s), now(s)
@@ -106,34 +107,36 @@ def _open(c: Constants, s: State, contact: Row, slot: Int, stage: Int, is_striki
 
 
 @func
-def _take_in(c: Constants, s: State, contact: Row) -> None:
-    is_driven, slot = contact.touch == Touch.DRIVEN.value, contact.crash
-    stage = ti.select(contact.is_known, s.crashes[ti.max(slot, 0)].stage, Stage.OVER.value)
-    begins = _begins(s, contact) and (stage != Stage.STRIKING.value or contact.is_elsewhere != 0)
-    is_striking, scrapes = begins or stage == Stage.STRIKING.value, _scrapes(c, s, contact)
-    contact.begins, impulse = begins, ti.select(begins, contact.impulse, 0.0)
-    if contact.is_known != 0:
-        if is_driven:
-            impulse = _less_leaning(c, s, contact, s.crashes[slot], is_striking)
-        if contact.impulse > 0 or not is_driven:
-            s.crashes[slot].touched = now(s)
-    if is_striking or impulse > 0 or scrapes:
-        if slot < 0:
-            slot = claim_slot(s, contact)
-        _open(c, s, contact, slot, stage, is_striking)
-        add_impulse(s, s.crashes[slot], contact, impulse, s.crashes[slot].lately)
-        if scrapes:
-            extend_tracks(c, s, s.crashes[slot], contact, begins)
-
-
-@func
 def _brake(c: Constants, s: State, crash: Row) -> None:
     delta_v = delta_vs(s, crash)
     for party in range(2):
         body = s.bodies[ti.select(party, crash.b, crash.a)]
         if body.mode <= Mode.AWAKE.value and ti.select(party, delta_v[1], delta_v[0]) > _BRAKING_DELTA_V:
-            if c.definitions[body.definition].brakes_after_crash != 0:
+            if (body.brake < 1 or body.throttle != 0) and c.definitions[body.definition].brakes_after_crash != 0:
                 body.throttle, body.brake = 0.0, 1.0
+
+
+@func
+def _take_in(c: Constants, s: State, contact: Row) -> None:
+    is_driven, row = contact.touch == Touch.DRIVEN.value, contact.crash
+    stage = ti.select(contact.is_known, s.crashes[ti.max(row, 0)].stage, Stage.OVER.value)
+    begins = _begins(s, contact) and (stage != Stage.STRIKING.value or contact.is_elsewhere != 0)
+    is_striking, scrapes = begins or stage == Stage.STRIKING.value, _scrapes(c, s, contact)
+    contact.begins, impulse = begins, ti.select(begins, contact.impulse, 0.0)
+    if contact.is_known != 0:
+        if is_driven:
+            impulse = _less_leaning(c, s, contact, s.crashes[row], is_striking)
+        if contact.impulse > 0 or not is_driven:
+            s.crashes[row].touched = now(s)
+    if is_striking or impulse > 0 or scrapes:
+        if row < 0:
+            row = remember(s, contact)
+        _open(c, s, contact, row, stage, is_striking)
+        if impulse > 0:
+            add_impulse(s, s.crashes[row], contact, impulse, s.crashes[row].lately)
+            _brake(c, s, s.crashes[row])
+        if scrapes:
+            extend_tracks(c, s, s.crashes[row], contact, begins)
 
 
 @Kernel
@@ -141,7 +144,9 @@ def track_crashes(c: Constants, s: State, cuts_short: Int) -> None:
     """Take in the step's contacts, and move the blows that are over to `ended`."""
     if s.counts.stall == 0:
         s.counts.ended, s.counts.scrapes = 0, 0
-    for n in range(short_pass(unless_stalled(s, s.counts.contacts))):
+    for n in range(threads(unless_stalled(s, s.counts.contacts), 256)):
+        for soon in range(n, ahead_of(n, s.counts.contacts)):
+            prefetch_pair(s, s.contacts[soon], s.contacts[soon].crash)
         contact = s.contacts[n]
         _take_in(c, s, contact)
         if contact.b >= c.vehicle_count and s.bodies[contact.b].mode != Mode.WALL.value:
@@ -159,18 +164,16 @@ def track_crashes(c: Constants, s: State, cuts_short: Int) -> None:
     if s.counts.stall == 0:
         s.counts.contacts = 0
     for n in range(short_pass(s.open_crashes.extent.old_count)):
-        slot = s.open_crashes.items[s.open_crashes.extent.old_first + n]
-        crash = s.crashes[slot]
+        row = s.open_crashes.items[s.open_crashes.extent.old_first + n]
+        crash = s.crashes[row]
         crash.steps_left -= 1
         if crash.generation != generation_of(s, crash):
             crash.stage = Stage.OVER.value
+        elif crash.steps_left <= 0 or crash.has_stopped != 0 or cuts_short != 0:
+            _end_blow(c, s, crash, 1)
+            crash.stage = Stage.OVER.value
         else:
-            _brake(c, s, crash)
-            if crash.steps_left <= 0 or crash.has_stopped != 0 or cuts_short != 0:
-                _end_blow(c, s, crash, 1)
-                crash.stage = Stage.OVER.value
-            else:
-                push(s.open_crashes, slot)
+            push(s.open_crashes, row)
     s.counts.open_crashes = s.open_crashes.extent.count
 
 

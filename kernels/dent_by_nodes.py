@@ -104,7 +104,7 @@ def _judge(c: Constants, s: State, bank: Bank, hit: Int, body: Int, dent: Row, m
             and all(dent.low <= box.high)
             and may_cross(threshold, crossed, dent.cap, dent.cap)
         ):
-            most, mean, sample = measure(c, s, bank, vehicle, slot)
+            most, mean, sample = measure(c, s, bank, vehicle, slot, crossed == 0)
             crossing = newly_crossed(threshold, crossed, most, mean)
             if crossing != 0:
                 ti.atomic_or(dent.must_pause, int(report_crossing(c, s, hit, body, slot, crossing, most, mean, sample)))

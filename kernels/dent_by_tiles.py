@@ -135,7 +135,7 @@ def _judge_box(c: Constants, s: State, bank: Bank, hit: Int, body: Int, slot: In
         depth = _depth(s, depths + c.box_tiles[listed].tile)
         most, summed = greater(most, depth), summed + depth * c.box_tiles[listed].weight
     if may_cross(threshold, crossed, most, summed / (threshold.sample_count - box.rim)):
-        most, mean, sample = measure(c, s, bank, vehicle, slot)
+        most, mean, sample = measure(c, s, bank, vehicle, slot, crossed == 0)
         crossing = newly_crossed(threshold, crossed, most, mean)
         if crossing:
             must_pause = report_crossing(c, s, hit, body, slot, crossing, most, mean, sample)
@@ -154,7 +154,7 @@ def _apply(c: Constants, s: State, bank: Bank, task: Int, n: Int, hit: Row) -> I
         boxes = _move_tiles(c, s, bank, task, vehicle, dent, first, end, True)
     else:
         boxes = _move_tiles(c, s, bank, task, vehicle, dent, first, end, False)
-    while boxes != 0:
+    while boxes != 0 and dent.depth > 0:
         slot = ti.math.popcnt((boxes & -boxes) - 1)
         boxes &= boxes - 1
         while slot < c.definitions[vehicle.definition].box_count:

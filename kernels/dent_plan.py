@@ -59,9 +59,9 @@ def _facing_side(direction: Vector) -> Int:
     return side
 
 
-def _moved_directory(vehicle: Row) -> Int:
-    """0 while no node has moved."""
-    return ti.select(total(vehicle.greatest - vehicle.least) == 0, 0, vehicle.directory)
+def _moved_directory(vehicle: Row, hit: Row) -> Int:
+    """0 while no node has moved; and for a scrape, whose depth is from the undamaged skin."""
+    return ti.select((total(vehicle.greatest - vehicle.least) == 0) | hit.is_scrape, 0, vehicle.directory)
 
 
 @func
@@ -69,7 +69,7 @@ def carried_contact(c: Constants, s: State, bank: Bank, hit: Row) -> Vector:
     """The hit's point, carried along with the metal."""
     vehicle = s.vehicles[hit.body]
     rest = hit.point / vehicle.scale
-    return hit.point + interpolate(s, bank, _moved_directory(vehicle), c.definitions[vehicle.definition], rest)
+    return hit.point + interpolate(s, bank, _moved_directory(vehicle, hit), c.definitions[vehicle.definition], rest)
 
 
 @func
@@ -78,8 +78,8 @@ def foremost_skin(c: Constants, s: State, bank: Bank, hit: Row, centre: Vector, 
     vehicle, point, direction, half_patch = s.vehicles[hit.body], hit.point, hit.direction, hit.patch / 2
     definition, scale, sideways = c.definitions[vehicle.definition], vehicle.scale, across(direction)
     first, upright = (definition.kind * 6 + _facing_side(direction)) * SKIN_SAMPLES, cross(direction, sideways)
-    most_outward = total(lesser(vehicle.least * direction, vehicle.greatest * direction))
-    directory, foremost, found, sample = _moved_directory(vehicle), _FAR, -1, first + start
+    directory, foremost, found, sample = _moved_directory(vehicle, hit), _FAR, -1, first + start
+    most_outward = ti.select(directory, total(lesser(vehicle.least * direction, vehicle.greatest * direction)), 0.0)
     while sample < first + SKIN_SAMPLES:
         unscaled = c.skin[sample]
         offset = unscaled * scale - point

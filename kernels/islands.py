@@ -6,7 +6,8 @@ from crushform_gpu.kernels.constants import Constants
 from crushform_gpu.kernels.groups import clear_groups, join_group, sort_groups
 from crushform_gpu.kernels.internals import ti
 from crushform_gpu.kernels.launch import Int, Kernel, func, short_pass, threads
-from crushform_gpu.kernels.pair_memory import recall_crash
+from crushform_gpu.kernels.pair_memory import likely_row, prefetch_pair, recall_crash
+from crushform_gpu.kernels.prefetch import ahead_of
 from crushform_gpu.kernels.state import State, Touch, unless_stalled
 
 
@@ -31,6 +32,8 @@ def join_islands(c: Constants, s: State) -> None:
     if s.counts.stall == 0:
         s.counts.posed_contacts = 0
     for n in range(threads(unless_stalled(s, s.counts.contacts), 256)):
+        for soon in range(n, ahead_of(n, s.counts.contacts)):
+            prefetch_pair(s, s.contacts[soon], likely_row(s, s.contacts[soon]))
         contact = s.contacts[n]
         recall_crash(c, s, contact)
         for party in range(2):

@@ -19,18 +19,18 @@ _EQUAL_CM = 1e-4  # a threshold is reached at equality, which float32 can miss b
 
 
 @func
-def _by_samples(c: Constants, s: State, bank: Bank, vehicle: Row, box: Row, count: Int) -> Any:
+def _by_samples(c: Constants, s: State, bank: Bank, vehicle: Row, box: Row, count: Int, in_mean: Int) -> Any:
     first, most, summed, deepest = box.first_block * LANES, 0.0, 0.0, 0
     for sample in range(count):
         moved = interpolate(s, bank, vehicle.directory, c.definitions[vehicle.definition], c.box_points[first + sample])
         size = length(moved)
-        summed += ti.select(sample < count - box.rim, size, 0.0)
+        summed += ti.select(sample < in_mean, size, 0.0)
         deepest, most = ti.select(size > most, sample, deepest), greater(size, most)
     return most, summed, deepest
 
 
 @func
-def _by_blocks(c: Constants, s: State, bank: Bank, vehicle: Row, box: Row, count: Int) -> Any:
+def _by_blocks(c: Constants, s: State, bank: Bank, vehicle: Row, box: Row, count: Int, in_mean: Int) -> Any:
     """The same with a sample in each SIMD lane. A block's samples are neighbours, so they share most of their nodes."""
     zero, directory = ti.Vector.zero(ti.f32, LANES), vehicle.directory
     greatest, summed, deepest, sample = zero, zero, zero, lane_numbers()
@@ -43,7 +43,7 @@ def _by_blocks(c: Constants, s: State, bank: Bank, vehicle: Row, box: Row, count
             y = y + weights * bank.tiles[word + LANES]
             z = z + weights * bank.tiles[word + 2 * LANES]
         size = if_less(sample, float(count), ti.sqrt(x * x + y * y + z * z), 0.0)
-        summed = summed + if_less(sample, float(count - box.rim), size, 0.0)
+        summed = summed + if_less(sample, float(in_mean), size, 0.0)
         deepest, greatest = if_less(greatest, size, sample, deepest), greater(size, greatest)
         sample = sample + float(LANES)
     most = across_lanes(greater, greatest)
@@ -51,12 +51,17 @@ def _by_blocks(c: Constants, s: State, bank: Bank, vehicle: Row, box: Row, count
 
 
 @func
-def measure(c: Constants, s: State, bank: Bank, vehicle: Row, slot: Int) -> Any:
-    """A box's max and mean [cm], and its deepest sample. On a CPU it is for SIMD kernels only."""
+def measure(c: Constants, s: State, bank: Bank, vehicle: Row, slot: Int, has_rim: Int) -> Any:
+    """A box's max and mean [cm], and its deepest sample. On a CPU it is for SIMD kernels only.
+
+    Without its rim, which has half the nodes, only the mean is whole.
+    """
     box = c.boxes[c.definitions[vehicle.definition].kind * c.slots.count + slot]
-    count = c.thresholds[vehicle.definition * c.slots.count + slot].sample_count
-    most, summed, deepest = ti.static(_by_blocks if runtime.on_cpu() else _by_samples)(c, s, bank, vehicle, box, count)
-    return most, summed / ti.max(count - box.rim, 1), box.first_block * LANES + deepest
+    in_mean = c.thresholds[vehicle.definition * c.slots.count + slot].sample_count - box.rim
+    most, summed, deepest = ti.static(_by_blocks if runtime.on_cpu() else _by_samples)(
+        c, s, bank, vehicle, box, in_mean + ti.select(has_rim, box.rim, 0), in_mean
+    )
+    return most, summed / ti.max(in_mean, 1), box.first_block * LANES + deepest
 
 
 def crossed_word(c: Constants, s: State, vehicle: Row, slot: Int) -> Any:

@@ -23,7 +23,7 @@ from crushform_gpu.kernels.internals import hold, ti
 from crushform_gpu.kernels.lanes import Lanes, Vec, in_lanes, lane_count, size_of
 from crushform_gpu.kernels.launch import Int, Row, func, simd_kernel, threads
 from crushform_gpu.kernels.state import Mode, State, unless_stalled
-from crushform_gpu.kernels.swing import wake_parts
+from crushform_gpu.kernels.swing import CALM, reach_of, shake_of, wake_parts
 from crushform_gpu.kernels.views import Values
 
 STILL_SPEED = 0.02  # [m/s] and [radians/s]
@@ -65,7 +65,7 @@ def _gather(c: Constants, s: State, v: Lanes, lane: Int, n: Int) -> None:
         if dot(delta_v, delta_v) > STILL_SPEED**2:
             body.still = 0.0
             set_mode(s, body, Mode.AWAKE.value)
-            wake_parts(c, s, n)
+            wake_parts(c, s, n, False)
         else:
             body.delta_v, body.lead, body.lag = 0.0, 0.0, 0.0
     if _moves(body):
@@ -79,7 +79,7 @@ def _gather(c: Constants, s: State, v: Lanes, lane: Int, n: Int) -> None:
             way[2] = within_half_turn(way[2])
         grip = definition.tyre_grip * GRAVITY * seconds
         v.fill(
-            lane, way=way, motion=motion, heading=body.heading, inverse_mass=body.inverse_mass,
+            lane, way=way, motion=motion, delta_v=delta_v, heading=body.heading, inverse_mass=body.inverse_mass,
             inverse_inertia=body.inverse_inertia, throttle=body.throttle, max_speed=definition.max_speed, grip=grip,
             steer=body.steer * definition.max_steer_degrees * (math.pi / 180),
             hold=body.brake * grip + definition.rolling_resistance * GRAVITY * seconds,
@@ -107,6 +107,9 @@ def _finish(c: Constants, s: State, n: Int, new: Values) -> None:
         room = SWEPT_ROOM_M + swing_room(body, motion[2] * seconds)
         low, high = box_around(cell, offset, new.heading, body.half, body.centre, level(motion) * seconds, room)
         keep_swept_box(s, n, low, high)
+        if new.shake >= CALM:  # if it was so in the last step too, they are awake
+            if shake_of(c, body.acceleration, body.last_delta_v, body.spin, reach_of(body)) < 1.01 * CALM:
+                wake_parts(c, s, n, True)
         body.still, body.velocity, body.spin = still, level(motion), motion[2]
         body.last_delta_v, body.acceleration = delta_v, change
     body.dirt = ti.min(body.dirt + new.kilometres * definition.dirt_per_km, 1.0)
@@ -120,18 +123,20 @@ def advance(c: Constants, s: State) -> None:
         first = group * lane_count()
         count = ti.min(lane_count(), s.counts.listed - first)
         v = Lanes(
-            way=3, motion=3, heading=2, inverse_mass=1, inverse_inertia=1, throttle=1, max_speed=1, grip=1, steer=1,
-            hold=1, drive=1,
+            way=3, motion=3, delta_v=3, heading=2, inverse_mass=1, inverse_inertia=1, throttle=1, max_speed=1, grip=1,
+            steer=1, hold=1, drive=1,
         )  # fmt: skip
         for lane in range(count):
             _gather(c, s, v, lane, s.listed[first + lane])
         heading = _turned_heading(v)
         change = _drive(v, heading)
         motion, acceleration = v.motion + change, change * (1 / c.step_seconds)
+        shake = shake_of(c, acceleration, v.delta_v, motion[2], reach_of(v))
         kilometres = Vec(v.way[0], v.way[1]).length() / 1000
         for lane in range(count):
             if _moves(s.bodies[s.listed[first + lane]]):
                 new = in_lanes(
-                    lane, way=v.way, heading=heading, motion=motion, acceleration=acceleration, kilometres=kilometres
-                )
+                    lane, way=v.way, heading=heading, motion=motion, acceleration=acceleration, kilometres=kilometres,
+                    shake=shake,
+                )  # fmt: skip
                 _finish(c, s, s.listed[first + lane], new)

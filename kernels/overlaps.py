@@ -2,8 +2,19 @@
 
 from typing import Any
 
-from crushform_gpu.kernels.algebra import clamp, cross2, dot, least, left_of, turned, unturned, vector
-from crushform_gpu.kernels.internals import ti
+from crushform_gpu.kernels.algebra import (
+    clamp,
+    cross2,
+    dot,
+    greater,
+    greatest,
+    least,
+    left_of,
+    turned,
+    unturned,
+    vector,
+)
+from crushform_gpu.kernels.internals import hold, ti
 from crushform_gpu.kernels.launch import Float, Int, Vector, func
 
 OVERLAP_M = 1e-3  # a posed pair overlaps from this deep on, so that poses that just touch are no crash
@@ -12,6 +23,14 @@ _FLAT_SINE = 0.17  # faces within 10 degrees meet as a patch
 
 def reach_along(heading: Vector, half: Vector, axis: Vector) -> Float:
     return dot(ti.abs(unturned(axis, heading)), half)
+
+
+def gap_between(apart: Vector, heading_a: Vector, half_a: Vector, heading_b: Vector, half_b: Vector) -> Float:
+    """The widest along any face's normal, which is at most their distance."""
+    a, b, turn = hold(half_a), hold(half_b), hold(ti.abs(unturned(heading_b, heading_a)))
+    from_a = ti.abs(unturned(apart, heading_a)) - a - vector(dot(b, turn), b[0] * turn[1] + b[1] * turn[0])
+    from_b = ti.abs(unturned(apart, heading_b)) - b - vector(dot(a, turn), a[0] * turn[1] + a[1] * turn[0])
+    return greatest(greater(from_a, from_b))
 
 
 @func

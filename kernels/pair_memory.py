@@ -1,6 +1,6 @@
 """What is remembered of pairs that have lately touched, and what that means for their next contact.
 
-They are kept in a hash table. One that is out of date is not believed, and goes when the table is rebuilt.
+They are found through a hash table. One that is out of date is not believed, and goes when the table is rebuilt.
 """
 
 from typing import Any
@@ -13,6 +13,7 @@ from crushform_gpu.kernels.glancing import give_way, keep_giving_way
 from crushform_gpu.kernels.hashing import mix, u32
 from crushform_gpu.kernels.internals import ti
 from crushform_gpu.kernels.launch import Float, Int, Kernel, Row, Vector, func, short_pass
+from crushform_gpu.kernels.prefetch import prefetch
 from crushform_gpu.kernels.state import Crash, Mode, Stage, State, Touch, steps_since
 from crushform_gpu.kernels.tables import push
 from crushform_gpu.kernels.views import copy_fields
@@ -26,7 +27,7 @@ _NEVER = 1e30
 
 
 def _first_slot(s: State, pair: Row) -> Int:
-    return ti.cast(mix(ti.cast(pair.a, ti.u32) * u32(0x3D4D51CB), pair.b) >> u32(1), ti.i32) & (s.crashes.rows - 1)
+    return ti.cast(mix(ti.cast(pair.a, ti.u32) * u32(0x3D4D51CB), pair.b) >> u32(1), ti.i32) & (s.crash_slots.rows - 1)
 
 
 def generation_of(s: State, pair: Row) -> Int:
@@ -39,12 +40,32 @@ def _is_believed(c: Constants, s: State, crash: Row) -> Int:
 
 
 @func
-def claim_slot(s: State, pair: Row) -> Int:
+def remember(s: State, pair: Row) -> Int:
+    """Returns a new row of `State.crashes`."""
+    slot, row = _first_slot(s, pair), ti.atomic_add(s.counts.crashes, 1)
+    while ti.atomic_max(s.crash_slots[slot].claims, 1) != 0:
+        slot = (slot + 1) & (s.crash_slots.rows - 1)
+    s.crash_slots[slot].a, s.crash_slots[slot].b, s.crash_slots[slot].crash = pair.a, pair.b, row
+    return row
+
+
+@func
+def _find(s: State, pair: Row) -> Int:
     slot = _first_slot(s, pair)
-    while ti.atomic_max(s.crashes[slot].claims, 1) != 0:
-        slot = (slot + 1) & (s.crashes.rows - 1)
-    ti.atomic_add(s.counts.crash_slots, 1)
-    return slot
+    while s.crash_slots[slot].claims != 0 and (s.crash_slots[slot].a != pair.a or s.crash_slots[slot].b != pair.b):
+        slot = (slot + 1) & (s.crash_slots.rows - 1)
+    return ti.select(s.crash_slots[slot].claims, s.crash_slots[slot].crash, -1)
+
+
+def prefetch_pair(s: State, contact: Row, row: Int) -> None:
+    """A word from each cache line of the contact, its crash and its bodies."""
+    crash, a, b = s.crashes[ti.max(row, 0)], s.bodies[contact.a], s.bodies[contact.b]
+    prefetch(s, contact.gap, contact.slip, contact.begins, crash.a, crash.limit, crash.steps_left, crash.worn[1])
+    prefetch(s, a.mode, a.inverse_mass, a.generation, b.mode, b.inverse_mass, b.generation)
+
+
+def likely_row(s: State, pair: Row) -> Int:
+    return s.crash_slots[_first_slot(s, pair)].crash
 
 
 def _is_far(body: Row, way: Vector) -> Int:
@@ -84,12 +105,10 @@ def _compare(c: Constants, s: State, contact: Row, crash: Row) -> None:
 @func
 def recall_crash(c: Constants, s: State, contact: Row) -> None:
     """Find the contact's pair in the table, and so its normal and how fast it must approach to begin a blow."""
-    slot = _first_slot(s, contact)
-    while s.crashes[slot].claims != 0 and (s.crashes[slot].a != contact.a or s.crashes[slot].b != contact.b):
-        slot = (slot + 1) & (s.crashes.rows - 1)
-    crash = s.crashes[slot]
-    is_known = crash.claims != 0 and _is_believed(c, s, crash)
-    contact.crash, contact.is_known, contact.is_elsewhere = ti.select(crash.claims != 0, slot, -1), is_known, 0
+    row = _find(s, contact)
+    crash = s.crashes[ti.max(row, 0)]
+    is_known = row >= 0 and _is_believed(c, s, crash)
+    contact.crash, contact.is_known, contact.is_elsewhere = row, is_known, 0
     if is_known and steps_since(s, crash.glances_until) < 0:
         keep_giving_way(contact, crash.wedge)
     if contact.surface[1] == 0:
@@ -104,12 +123,12 @@ def recall_crash(c: Constants, s: State, contact: Row) -> None:
 @Kernel
 def rehash_crashes(c: Constants, s: State, old: Any, count: Int) -> None:
     """Fill a new, empty table with those of the old rows that are still believed."""
-    s.counts.crash_slots = 0
+    s.counts.crashes = 0
     for n in range(short_pass(count)):
         crash = old[n]
-        if crash.claims != 0 and _is_believed(c, s, crash):
-            slot = claim_slot(s, crash)
-            copy_fields(Crash, crash, s.crashes[slot])
+        if _is_believed(c, s, crash):
+            row = remember(s, crash)
+            copy_fields(Crash, crash, s.crashes[row])
             if crash.stage != Stage.OVER.value:
-                push(s.open_crashes, slot)
+                push(s.open_crashes, row)
     s.counts.open_crashes = s.open_crashes.extent.count

@@ -14,7 +14,7 @@ from crushform_gpu.kernels.launch import Float, Int, Kernel, Row, Vector, func, 
 from crushform_gpu.kernels.records import Record, floats, ints
 from crushform_gpu.kernels.scrapes import extend_tracks, keep_marking_tracks
 from crushform_gpu.kernels.state import Mode, State, apart_on_map, now, steps_since, unless_stalled
-from crushform_gpu.kernels.swing import wake_parts
+from crushform_gpu.kernels.swing import CALM, reach_of, shake_of, wake_parts
 
 LONGEST_PATH_M = 200.0  # a longer move is a jump: the vehicle appears at its end
 
@@ -67,7 +67,7 @@ def wake(c: Constants, s: State, vehicle: Int) -> None:
     set_mode(s, s.bodies[vehicle], Mode.AWAKE.value)
     s.bodies[vehicle].still = 0.0
     enlist(s, vehicle)
-    wake_parts(c, s, vehicle)
+    wake_parts(c, s, vehicle, False)
 
 
 @func
@@ -174,7 +174,9 @@ def set_poses(c: Constants, s: State, poses: Any, count: Int) -> None:
             body.generation += 1
         set_mode(s, body, ti.select(pose.present, Mode.POSED.value, Mode.ABSENT.value))
         enlist(s, pose.body)
-        wake_parts(c, s, pose.body)
+        wake_parts(
+            c, s, pose.body, shake_of(c, body.acceleration, body.last_delta_v, body.spin, reach_of(body)) >= CALM
+        )
 
 
 @Kernel
@@ -188,7 +190,7 @@ def show_logged(c: Constants, s: State, poses: Any, count: Int, wakes_parts: Int
         body.dirt = ti.min(body.dirt + pose.distance_m / 1000 * c.definitions[body.definition].dirt_per_km, 1.0)
         body.mode = ti.select(pose.present, Mode.LOGGED.value, Mode.ABSENT.value)
         if wakes_parts:
-            wake_parts(c, s, pose.body)
+            wake_parts(c, s, pose.body, False)
 
 
 @Kernel

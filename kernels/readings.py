@@ -56,7 +56,7 @@ def read_boxes(c: Constants, s: State, bank: Bank, chosen: Any, count: Int, firs
     for n in range(threads(count * slots)):
         body = chosen[n // slots]
         if is_in(bank, body):
-            most, mean, _ = measure(c, s, bank, s.vehicles[body], first + n % slots)
+            most, mean, _ = measure(c, s, bank, s.vehicles[body], first + n % slots, True)
             found[n] = vector(most, mean)
 
 

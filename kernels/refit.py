@@ -4,7 +4,7 @@ from typing import Any
 
 from crushform_gpu._sample_counts import SKIN_SAMPLES
 from crushform_gpu.kernels.aim import end_of_vehicle, leads_its_vehicle
-from crushform_gpu.kernels.algebra import clamp, dot, turned, vector
+from crushform_gpu.kernels.algebra import dot, total, turned, vector
 from crushform_gpu.kernels.broad_phase import enlist, sweep_again
 from crushform_gpu.kernels.constants import Constants
 from crushform_gpu.kernels.internals import ti
@@ -15,6 +15,7 @@ from crushform_gpu.kernels.placing import wake
 from crushform_gpu.kernels.state import MAX_CRACKS, Mode, State, unless_stalled
 from crushform_gpu.kernels.swing import stop_part
 
+_LEAST_PUSH = 0.1  # of a hit's direction into a side, for that side to be fitted again
 _LEAST_REACH_SHARE = 0.3  # of each side's distance from the origin, which so stays well inside the box
 
 
@@ -24,25 +25,34 @@ def outward_of(side: Int) -> Vector:
 
 
 @func
-def _fit_box(c: Constants, s: State, bank: Bank, n: Int, may_grow: Int) -> None:
-    """Fit the box to the skin. Only a repair makes it grow, so no bulge pushes it into anything."""
-    vehicle = s.vehicles[n]
-    definition, scale, reach = c.definitions[vehicle.definition], vehicle.scale, vector(0.0, 0.0, 0.0, 0.0)
+def _fit_box(c: Constants, s: State, bank: Bank, n: Int, sides: Int, may_grow: Int) -> None:
+    """Fit the sides whose bits are set. Only a repair makes the box grow, so no bulge pushes it into anything."""
+    body, vehicle = s.bodies[n], s.vehicles[n]
+    definition, scale, high, low = (
+        c.definitions[vehicle.definition],
+        vehicle.scale,
+        body.half + body.centre,
+        body.half - body.centre,
+    )
+    reach = vector(high[0], low[0], high[1], low[1])
     for side in range(4):
-        outward, first, foremost = outward_of(side), (definition.kind * 6 + side) * SKIN_SAMPLES, -1e30
-        for sample in range(first, first + SKIN_SAMPLES):
-            rest = c.skin[sample]
-            if dot(rest * scale, outward) <= foremost + 0.5:  # they are sorted, so the rest are no further out
-                break
-            moved = interpolate(s, bank, vehicle.directory, definition, rest)
-            foremost = ti.max(foremost, dot(rest * scale, outward) + ti.min(dot(moved, outward), 0.0))
-        whole = dot(c.skin[first] * scale, outward)
-        reach = ti.select(vector(0, 1, 2, 3) == side, clamp(foremost, whole * _LEAST_REACH_SHARE, whole) / 100, reach)
-    if not may_grow:
-        high, low = s.bodies[n].half + s.bodies[n].centre, s.bodies[n].half - s.bodies[n].centre
-        reach = ti.min(reach, vector(high[0], low[0], high[1], low[1]))
-    s.bodies[n].half = vector(reach[0] + reach[1], reach[2] + reach[3]) / 2
-    s.bodies[n].centre = vector(reach[0] - reach[1], reach[2] - reach[3]) / 2
+        if sides >> side & 1:
+            outward, first, is_own = (
+                outward_of(side),
+                (definition.kind * 6 + side) * SKIN_SAMPLES,
+                vector(0, 1, 2, 3) == side,
+            )
+            whole = dot(c.skin[first] * scale, outward)
+            foremost = whole * _LEAST_REACH_SHARE
+            for sample in range(first, first + SKIN_SAMPLES):
+                rest = c.skin[sample]
+                if dot(rest * scale, outward) <= foremost + 0.5:  # they are sorted, so the rest are no further out
+                    break
+                moved = interpolate(s, bank, vehicle.directory, definition, rest)
+                foremost = ti.max(foremost, dot(rest * scale, outward) + ti.min(dot(moved, outward), 0.0))
+            reach = ti.select(is_own, ti.min(foremost / 100, ti.select(may_grow, 1e30, reach)), reach)
+    body.half = vector(reach[0] + reach[1], reach[2] + reach[3]) / 2
+    body.centre = vector(reach[0] - reach[1], reach[2] - reach[3]) / 2
 
 
 @Kernel
@@ -53,17 +63,19 @@ def refit(c: Constants, s: State, bank: Bank, hits: Any, has_crashed: Int) -> No
     for first in range(threads(unless_stalled(s, s.counts.hits), 8)):
         n = hits[first].body
         if is_in(bank, n) and leads_its_vehicle(hits, first):
-            is_due, is_dented = True, False
+            is_due, sides = True, 0
             for h in range(first, end_of_vehicle(s, hits, first)):
                 is_due = is_due and hits[h].progress == Progress.DENTED.value
-                is_dented = is_dented or hits[h].outcome == Outcome.DENTS.value
+                if hits[h].outcome == Outcome.DENTS.value and hits[h].is_scrape == 0:
+                    x, y, _ = hits[h].direction
+                    sides |= total(ti.select(vector(-x, x, -y, y) > _LEAST_PUSH, vector(1, 2, 4, 8), 0))
             body = s.bodies[n]
             definition = c.definitions[body.definition]
             if is_due:
                 hits[first].progress = Progress.REFITTED.value
-                if is_dented and definition.deform_collision != 0 and body.mode <= Mode.AWAKE.value:
+                if sides != 0 and definition.deform_collision != 0 and body.mode <= Mode.AWAKE.value:
                     before = body.centre
-                    _fit_box(c, s, bank, n, False)
+                    _fit_box(c, s, bank, n, sides, False)
                     if has_crashed:
                         body.offset += turned(2 * (before - body.centre), body.heading)
                     sweep_again(c, s, n)
@@ -94,7 +106,7 @@ def repair(c: Constants, s: State, bank: Bank, chosen: Any, count: Int) -> None:
                 if part.lost != 0:
                     _free_tiles(s, bank, s.lost_parts[part.lost].directory, tiles)
                 stop_part(s, part)
-                part.state, part.mount, part.angle, part.rate, part.travel, part.settling = 0, 0, 0.0, 0.0, 0.0, 0
+                part.state, part.mount, part.angle, part.rate, part.travel, part.settled_at = 0, 0, 0.0, 0.0, 0.0, 0
             for row in range(n * c.pane_slots * MAX_CRACKS, (n + 1) * c.pane_slots * MAX_CRACKS):
                 if s.cracks[row].radius != 0:
                     s.cracks[row].point, s.cracks[row].radius = 0.0, 0.0
@@ -103,7 +115,7 @@ def repair(c: Constants, s: State, bank: Bank, chosen: Any, count: Int) -> None:
                 for word in range(tiles, directory_words(c, tiles)):
                     s.directories[vehicle.directory + word] = 0
                 if c.has_neighbours != 0 and body.mode <= Mode.AWAKE.value:
-                    _fit_box(c, s, bank, n, True)
+                    _fit_box(c, s, bank, n, 15, True)
             vehicle.is_dented, vehicle.has_loose_parts = 0, 0
             vehicle.least, vehicle.greatest = 0.0, 0.0
             vehicle.epoch, vehicle.repairs = vehicle.epoch + 1, vehicle.repairs + 1

@@ -8,7 +8,7 @@ from crushform_gpu.kernels.internals import ti
 from crushform_gpu.kernels.launch import Float, Int, Row, Vector, func
 from crushform_gpu.kernels.state import Mode, State
 
-LEAST_SLIP = 1.0  # [m/s] a slower slide leaves no track
+_LEAST_SLIP = 1.0  # [m/s] a slower slide leaves no track
 _TOUCH_SECONDS = 0.1  # boxes bounce apart at once, but a blow keeps real metal in touch for about this long
 _LEAST_TRACK_M = 0.25
 _LEAST_GROWTH_M = 0.5  # over what a blow's own dent covers, or an earlier scrape did
@@ -37,10 +37,15 @@ def _along(side: Int) -> Vector:
     return ti.select(side < 2, vector(0.0, 1.0), vector(1.0, 0.0))
 
 
+def slides(contact: Row) -> Int:
+    """A contact that slides on more slowly than it struck only drags its own dent."""
+    return ti.abs(contact.slip) >= ti.max(contact.approach, _LEAST_SLIP)
+
+
 @func
 def extend_tracks(c: Constants, s: State, blow: Row, contact: Row, is_struck: Int) -> None:
     """By what touches now, and by how far it will slide. Each body keeps its longest track."""
-    if ti.abs(contact.slip) >= LEAST_SLIP:
+    if slides(contact):
         run = contact.slip * ti.select(is_struck or contact.surface[1] != 0, _TOUCH_SECONDS, c.step_seconds)
         for party in range(2):
             body, is_own = s.bodies[ti.select(party, contact.b, contact.a)], vector(0, 1) == party
@@ -97,7 +102,7 @@ def lay_scrape(c: Constants, s: State, scrape: Row, hit: Row) -> None:
     skin = on_skin(c, c.definitions[vehicle.definition].kind, side, middle / scale) * scale
     scrape.point = stacked(skin, hit.point[2])
     scrape.direction = stacked((1 - along) * ti.select(side & 1, 1.0, -1.0), 0.0)
-    scrape.slide = stacked(along * ti.select(dot(level(hit.slide), along) < 0, -LEAST_SLIP, LEAST_SLIP), 0.0)
+    scrape.slide = stacked(along * ti.select(dot(level(hit.slide), along) < 0, -_LEAST_SLIP, _LEAST_SLIP), 0.0)
     width = ti.max(ti.abs(hit.scrape[1] - hit.scrape[0]), 100 * _LEAST_TRACK_M)
     scrape.patch, scrape.press_cm = vector(width, ti.max(hit.patch[1], _BAND_CM)), hit.scrape[2]
     scrape.delta_v, scrape.kind, scrape.target, scrape.random, scrape.spread_deg = 0.0, 0, -1, 0, 0.0

@@ -102,8 +102,9 @@ class PartRow(Record, by_column=True):
     angle = floats()
     rate = floats()
     travel = floats()  # since it settled
-    settling = ints()  # [steps] until it can tear
-    is_moving = ints()
+    settled_at = stamp()  # from when it can tear
+    is_moving = ints()  # or it may be, so steps visit it
+    lies = derived(ints())  # on a stop, from which only a shake lifts it
     is_listed = derived(ints())  # in `State.swinging`
     lost = derived(ints())  # its row in `State.lost_parts`; 0: it has never come off
 
@@ -188,7 +189,7 @@ class Touch(IntEnum):
     STRUCK = 3  # a posed vehicle's touch that begins a blow
 
 
-class Contact(Impact, by_column=True):
+class Contact(Impact, align=16, by_column=True):
     arm_a = floats(2)  # from each body's origin to the contact
     arm_b = floats(2)
     half_span = floats()  # of the two points that a flat contact has; 0 for one
@@ -215,8 +216,8 @@ class Contact(Impact, by_column=True):
     limit = floats()  # [m/s] the most that a blow can give at its island's speeds
     squeeze = floats()  # [m/s] and the most that being squeezed can
     thrust = floats()  # [N] of the stronger throttle
-    crash = ints()  # its pair's slot in `State.crashes`; -1: none
-    is_known = ints()  # that slot is up to date
+    crash = ints()  # its pair's row in `State.crashes`; -1: none
+    is_known = ints()  # that row is up to date
     is_elsewhere = ints()  # than the pair's last blow
     least_approach = floats()  # [m/s] that would begin a blow
     stopped = floats()  # [m/s] of closing that it took away, at its centre of pressure
@@ -253,10 +254,9 @@ class Stage(IntEnum):
     FOLLOWING = 2  # summing what the pair does between blows
 
 
-class Crash(Blow):
+class Crash(Blow, align=16):
     """A pair that is crashing or has lately crashed, with its latest blow."""
 
-    claims = derived(ints())  # 0: an empty slot of the hash table
     generation = derived(ints())  # the sum of its bodies' when it began
     stage = ints()
     has_stopped = derived(ints())  # closing, in this step
@@ -269,6 +269,15 @@ class Crash(Blow):
     hardest = floats()  # [m/s] the greatest speed change of its blows
     lately = floats(2)  # [m/s] that each has taken from the other just before its stage began
     worn = floats(2)  # the length of each track that hits have already marked
+
+
+class CrashSlot(Record):
+    """Of a hash table. The crashes themselves lie close together, so that they touch little memory."""
+
+    claims = ints()  # 0: empty
+    a = ints()
+    b = ints()
+    crash = ints()
 
 
 class Member(Record):
@@ -340,7 +349,7 @@ class Counts(Record):
     groups = ints()
     members = ints()
     sorted_members = ints()
-    crash_slots = ints()  # in use
+    crashes = ints()
     open_crashes = ints()
     ended = ints()
     scrapes = ints()  # tracks that those have
@@ -411,7 +420,7 @@ class State:
         self.tiles_used = Table(ints())  # in each bank
         self.lost_parts = Table(LostPart)
         self.bursts, self.burst_lists = Table(Burst), Table(BurstList, scene_count)
-        self.crashes = Table(Crash)  # a hash table
+        self.crashes, self.crash_slots = Table(Crash), Table(CrashSlot)
 
         # What a step visits.
         self.listed = Table(ints(), c.vehicle_count)  # moving vehicles, and some that have stopped since

@@ -15,7 +15,7 @@ _TICK_SECONDS, _STEPS_A_TICK, _AGENTS = 0.1, 6, 8
 
 
 def small_scenes(backend: str, scale: float) -> tuple[float, float]:
-    """64 scenes of nine cars that converge from a ring; 120 calls of `step`. Returns a step's time, and the hits."""
+    """64 scenes of nine cars that converge from a ring; 120 calls of `step`. Returns a step's time, and the cost."""
     turns = np.arange(9) * 2 * np.pi / 9
     fleet = [
         cf.Fleet(
@@ -29,7 +29,7 @@ def small_scenes(backend: str, scale: float) -> tuple[float, float]:
         begun = time.perf_counter()
         for _ in range(120):
             world.step()
-        return (time.perf_counter() - begun) / 120, world.counts["hits_applied"]
+        return (time.perf_counter() - begun) / 120, float(world.array("max_delta_v").sum())
 
 
 def posed_scenes(backend: str, scale: float) -> tuple[float, float]:

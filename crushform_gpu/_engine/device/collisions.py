@@ -15,7 +15,7 @@ from crushform_gpu.kernels.pair_memory import rehash_crashes
 from crushform_gpu.kernels.placing import Placement, end_logged, touch_logged
 from crushform_gpu.kernels.records import from_stamps
 from crushform_gpu.kernels.solver import solve_islands
-from crushform_gpu.kernels.state import Crash, Stage, State
+from crushform_gpu.kernels.state import Crash, CrashSlot, Stage, State
 from crushform_gpu.kernels.tables import Table, Worklist
 
 LOGGED_AT_ONCE = 1 << 9  # crashes
@@ -29,7 +29,7 @@ class Collisions:
         self._parties = Table(Placement)
         if self._c.has_neighbours:
             self._reserve_contacts(max(_LEAST_ROOM, self._c.vehicle_count // 2))
-            self._new_crash_table(2 * max(_LEAST_ROOM, self._c.vehicle_count // 2))
+            self._new_crash_table(max(_LEAST_ROOM, self._c.vehicle_count // 2))
             self._reserve_hits(max(_LEAST_ROOM, self._c.vehicle_count // 16))
 
     def _reserve_contacts(self, count: int) -> None:
@@ -48,11 +48,12 @@ class Collisions:
         for table in (self._state.unsorted, self._state.members, self._state.groups):
             table.reserve(count)
 
-    def _new_crash_table(self, least_slots: int) -> Table:
+    def _new_crash_table(self, least_rows: int) -> Table:
         """Returns the old one."""
-        state, slots = self._state, 1 << (least_slots - 1).bit_length()
-        old, state.crashes, state.open_crashes = state.crashes, Table(Crash, slots), Worklist(slots // 2)
-        state.ended.reserve(slots)  # a contact may end its pair's blow and a new one
+        state, rows = self._state, 1 << (least_rows - 1).bit_length()
+        old, state.crashes, state.crash_slots = state.crashes, Table(Crash, rows), Table(CrashSlot, 2 * rows)
+        state.open_crashes = Worklist(rows)
+        state.ended.reserve(2 * rows)  # a contact may end its pair's blow and a new one
         return old
 
     def contacts(self) -> Phase:
@@ -83,13 +84,16 @@ class Collisions:
         state, counts = self._state, self._exchange.counts
         contacts = counts.contacts
         self._reserve_contacts(contacts)
-        if 2 * (counts.crash_slots + contacts) > state.crashes.rows:  # most of them may be out of date
-            self._rehash(self._new_crash_table(state.crashes.rows))
-            if (wanted := 4 * (int(state.counts.first(1)["crash_slots"][0]) + contacts)) > state.crashes.rows:
-                self._rehash(self._new_crash_table(wanted))
+        if counts.crashes + contacts > state.crashes.rows:  # most of them may be out of date
+            self._rehash(self._new_crash_table(state.crashes.rows), counts.crashes)
+            if (wanted := 2 * ((kept := self._crash_count()) + contacts)) > state.crashes.rows:
+                self._rehash(self._new_crash_table(wanted), kept)
 
-    def _rehash(self, old: Table) -> None:
-        rehash_crashes(self._c, self._state, old, old.rows)
+    def _crash_count(self) -> int:
+        return int(self._state.counts.first(1)["crashes"][0])
+
+    def _rehash(self, old: Table, count: int) -> None:
+        rehash_crashes(self._c, self._state, old, count)
 
     def hits(self, is_logged: bool = False) -> Phase:
         """The hits of the crashes that have ended, with their dents."""
@@ -127,8 +131,7 @@ class Collisions:
 
     def saved(self) -> Saved:
         state = self._state
-        rows = state.crashes.peek(state.crashes.rows)
-        rows = rows[rows["claims"] != 0]
+        rows = state.crashes.peek(self._crash_count())
         generation = state.bodies.read(rows["a"])["generation"] + state.bodies.read(rows["b"])["generation"]
         is_recent = (rows["stage"] != Stage.OVER) | (state.step - from_stamps(rows["touched"]) <= self._c.parting_steps)
         rows = rows[is_recent & (rows["generation"] == generation)]
@@ -137,6 +140,5 @@ class Collisions:
     def restore(self, stored: Stored) -> None:
         """After the bodies."""
         if len(rows := stored.rows("crashes", Crash)):
-            rows["claims"] = 1
-            self._new_crash_table(max(4 * len(rows), self._state.crashes.rows))
-            self._rehash(Table.of(Crash, rows))
+            self._new_crash_table(max(2 * len(rows), self._state.crashes.rows))
+            self._rehash(Table.of(Crash, rows), len(rows))

@@ -71,8 +71,8 @@ class Parts:
         counts = self._exchange.counts
         if counts.held:
             release_parts(self._c, self._state)
-        # Once half of the list has stopped, or has come since it was last put in order.
-        if 2 * (2 * counts.swinging - counts.moving_parts - self._sifted) > counts.swinging + _FEW:
+        # Once a quarter of the list has stopped, or has come since it was last put in order.
+        if 4 * (2 * counts.swinging - counts.moving_parts - self._sifted) > counts.swinging + _FEW:
             sift_swinging(self._c, self._state, counts.moving_parts > self._c.vehicle_count // 16)
             self._sifted = counts.moving_parts
 

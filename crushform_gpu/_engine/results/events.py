@@ -30,7 +30,7 @@ _DESCRIBED = {
     "tree": np.int32,
     "pusher": np.int32,
 }
-_MOST_NOTED = 1 << 18  # reports, before they are turned into rows
+_MOST_NOTED = 1 << 15  # reports, before they are turned into rows
 
 
 def _by_event(values: dict[Event, float], default: float) -> Array:

@@ -108,5 +108,5 @@ class Boxes:
             pins = [(self.slots.pins + n, part.hinge, at_pin)]
             pins += [(self.slots.mounts + n * mount_slots + slot, mount, {}) for slot, mount in enumerate(part.mounts)]
             for slot, mount, limits in pins:
-                own, distance = samples.near_pin(kind, n, np.array(mount.pin), radius.max())
+                own, distance = samples.near_pin(kind, n, np.array(mount.pin), radius.max(), slot >= self.slots.mounts)
                 self._add(number, slot, own, np.searchsorted(distance, radius, "right").clip(1), **limits)

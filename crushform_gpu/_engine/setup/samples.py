@@ -51,11 +51,11 @@ def in_box(kind: Kind, box: Array) -> Samples:
     return _on_unit(points[by_area(np.ones(len(points)), UNIT_POINTS)], kind)
 
 
-def near_pin(kind: Kind, part: int, pin: Array, radius_cm: float) -> tuple[Samples, Array]:
+def near_pin(kind: Kind, part: int, pin: Array, radius_cm: float, is_mount: bool = False) -> tuple[Samples, Array]:
     """Of the two things that a hinge joins, its part and the body's own metal. Nearest first, with their distances."""
     surface = surface_of(kind.model)
     metal = np.concatenate([surface.body_points[surface.is_fixed_metal], surface.part_points[part]])
-    points, distance = around(metal, pin, radius_cm, _PIN_SPACING_CM / _fineness(kind))
+    points, distance = around(metal, pin, radius_cm, _PIN_SPACING_CM * (1.5 if is_mount else 1) / _fineness(kind))
     return Samples(points), distance
 
 

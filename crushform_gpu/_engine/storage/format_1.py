@@ -73,7 +73,7 @@ def migrated(old: Stored, dented: Array, repairs_itself: bool) -> dict[str, Any]
     groups = {
         "bodies": _columns(old["stage/bodies/rows"], _BODY) | _columns(old["stage/bodies/codes"], _BODY_CODES),
         "vehicles": _vehicles(old, count),
-        "parts": _columns(old["stage/parts"], _PART) | {"is_moving": old["hinges/is_moving"].astype("i4")},
+        "parts": _parts(old, step),
         "cracks": {"point": cracks[:, :3], "radius": cracks[:, 3]},
         "trunks": _columns(old["trees/rows"], _TRUNK) | {"pusher": old["trees/pusher"]},
         "trees": {"passes_at": _trunk_timers(old, "passings"), "respawns_at": _trunk_timers(old, "respawns")},
@@ -128,6 +128,12 @@ def _vehicles(old: Stored, count: int) -> Columns:
     }
     columns = _columns(old["stage/bodies/vehicles"], _VEHICLE) | _columns(old["stage/bodies/shapes"], _SHAPE)
     return columns | {name: values.astype("i4") for name, values in flags.items()} | {"posed_at": posed_at.clip(0)}
+
+
+def _parts(old: Stored, step: int) -> Columns:
+    columns = _columns(old["stage/parts"], _PART)
+    settled_at = step + columns.pop("settling").astype("i8")
+    return columns | {"settled_at": settled_at, "is_moving": old["hinges/is_moving"].astype("i4")}
 
 
 def _trunk_timers(old: Stored, name: str) -> Array:
