@@ -9,6 +9,7 @@ from crushform_gpu.kernels.constants import Constants
 from crushform_gpu.kernels.groups import clear_groups, join_group, sort_groups
 from crushform_gpu.kernels.internals import at, hold, ti
 from crushform_gpu.kernels.launch import Int, Kernel, Row, Vector, func, short_pass
+from crushform_gpu.kernels.prefetch import ahead_of, prefetch
 from crushform_gpu.kernels.scrapes import on_skin, scrape_depth, side_pushed
 from crushform_gpu.kernels.state import State, unless_stalled
 from crushform_gpu.kernels.trunks import STRIKE_HEIGHT_M
@@ -73,6 +74,11 @@ def make_hits(c: Constants, s: State, is_logged: Int) -> None:
                     join_group(s, body, 4 * n + 2 * is_scrape + party, key + vector(0, is_scrape))
     sort_groups(s)
     for n in range(short_pass(unless_stalled(s, s.counts.members))):
+        for soon in range(n, ahead_of(n, s.counts.members)):
+            blow = s.ended[s.members[soon].item >> 2]
+            a, b = blow.a, ti.min(blow.b, c.vehicle_count - 1)
+            prefetch(s, s.vehicles[a].definition, s.vehicles[b].definition, s.bodies[a].mode, s.bodies[b].mode)
+            prefetch(s, s.bodies[a].inverse_mass, s.bodies[b].inverse_mass)
         member = s.members[n]
         _fill_hit(c, s, s.hits[n], s.ended[member.item >> 2], member.item & 1)
         s.hits[n].crash, s.hits[n].is_scrape = member.key, member.item >> 1 & 1

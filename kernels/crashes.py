@@ -12,7 +12,7 @@ from crushform_gpu.kernels.contacts import LEAST_APPROACH
 from crushform_gpu.kernels.internals import ti
 from crushform_gpu.kernels.launch import Float, Int, Kernel, Row, func, short_pass, threads
 from crushform_gpu.kernels.pair_memory import LEAST_RETURN, LEAST_SLAP, generation_of, prefetch_pair, remember
-from crushform_gpu.kernels.prefetch import ahead_of
+from crushform_gpu.kernels.prefetch import ahead_of, prefetch
 from crushform_gpu.kernels.scrapes import extend_tracks, keep_marking_tracks, slides
 from crushform_gpu.kernels.state import Blow, Mode, Stage, State, Touch, now, steps_since, unless_stalled
 from crushform_gpu.kernels.tables import push, renew
@@ -164,6 +164,9 @@ def track_crashes(c: Constants, s: State, cuts_short: Int) -> None:
     if s.counts.stall == 0:
         s.counts.contacts = 0
     for n in range(short_pass(s.open_crashes.extent.old_count)):
+        for soon in range(n, ahead_of(n, s.open_crashes.extent.old_count)):
+            crash = s.crashes[s.open_crashes.items[s.open_crashes.extent.old_first + soon]]
+            prefetch(s, crash.generation, crash.steps_left, generation_of(s, crash))
         row = s.open_crashes.items[s.open_crashes.extent.old_first + n]
         crash = s.crashes[row]
         crash.steps_left -= 1

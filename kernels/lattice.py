@@ -14,7 +14,7 @@ from typing import Any
 from crushform_gpu.kernels.algebra import clamp, vector
 from crushform_gpu.kernels.constants import Constants
 from crushform_gpu.kernels.internals import hold, ti
-from crushform_gpu.kernels.launch import Int, Row, Vector, func
+from crushform_gpu.kernels.launch import Float, Int, Row, Static, Vector, func
 from crushform_gpu.kernels.records import floats, ints
 from crushform_gpu.kernels.runtime import MOST_WORDS
 from crushform_gpu.kernels.state import State
@@ -85,10 +85,25 @@ def in_cells(definition: Row, point: Vector) -> Vector:
     return (point - definition.lattice_low) / definition.cell
 
 
-@func
 def interpolate(s: State, bank: Bank, directory: Int, definition: Row, point: Vector) -> Vector:
     """Trilinear displacement at a point of the unscaled model, constant beyond the lattice."""
-    moved = vector(0.0, 0.0, 0.0)
+    return _trilinear(s, bank, directory, definition, point, 0, displacement_at, vector(0.0, 0.0, 0.0))
+
+
+def interpolate_axis(s: State, bank: Bank, directory: Int, definition: Row, point: Vector, axis: Int) -> Float:
+    """One component of that, which reads a third of the memory."""
+    return _trilinear(s, bank, directory, definition, point, axis, _value_at, 0.0)
+
+
+def _value_at(bank: Bank, word: Int) -> Float:
+    return bank.tiles[word]
+
+
+@func
+def _trilinear(
+    s: State, bank: Bank, directory: Int, definition: Row, point: Vector, channel: Int, read: Static, zero: Any
+) -> Any:
+    moved = zero
     if directory != 0:
         nx, ny, nz = definition.resolution
         cells = in_cells(definition, point)
@@ -98,7 +113,7 @@ def interpolate(s: State, bank: Bank, directory: Int, definition: Row, point: Ve
         for corner in range(4):
             up_y, up_z = corner >> 1, corner & 1
             tile, lane = tile_of(i, j + up_y, k + up_z, ny, nz), lane_of(j + up_y, k + up_z)
-            near = displacement_at(bank, word_of(s, directory, tile, lane))
-            far = displacement_at(bank, word_of(s, directory, tile + (ny * nz >> 4), lane))
+            near = read(bank, word_of(s, directory, tile, lane + channel * LANES))
+            far = read(bank, word_of(s, directory, tile + (ny * nz >> 4), lane + channel * LANES))
             moved = moved + (near * (1 - x) + far * x) * (ti.select(up_y, y, 1 - y) * ti.select(up_z, z, 1 - z))
     return moved

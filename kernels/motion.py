@@ -107,9 +107,9 @@ def _finish(c: Constants, s: State, n: Int, new: Values) -> None:
         room = SWEPT_ROOM_M + swing_room(body, motion[2] * seconds)
         low, high = box_around(cell, offset, new.heading, body.half, body.centre, level(motion) * seconds, room)
         keep_swept_box(s, n, low, high)
-        if new.shake >= CALM:  # if it was so in the last step too, they are awake
-            if shake_of(c, body.acceleration, body.last_delta_v, body.spin, reach_of(body)) < 1.01 * CALM:
-                wake_parts(c, s, n, True)
+        if new.shake >= CALM and body.is_shaken == 0:
+            wake_parts(c, s, n, True)
+        body.is_shaken = new.shake >= 1.01 * CALM and still < _STILL_SECONDS
         body.still, body.velocity, body.spin = still, level(motion), motion[2]
         body.last_delta_v, body.acceleration = delta_v, change
     body.dirt = ti.min(body.dirt + new.kilometres * definition.dirt_per_km, 1.0)

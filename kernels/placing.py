@@ -88,7 +88,7 @@ def start_vehicles(s: State, starts: Any, count: Int) -> None:
         body.scene, body.definition = start.scene, start.definition
         body.spin, body.centre, body.dirt, body.still = 0.0, 0.0, 0.0, 0.0
         body.path, body.last_delta_v, body.acceleration = 0.0, 0.0, 0.0
-        body.generation += 1
+        body.generation, body.is_shaken = body.generation + 1, 0
         vehicle.definition, vehicle.key, vehicle.scale = start.definition, start.key, start.scale
         vehicle.aim_count, vehicle.dent_count, vehicle.repairs, vehicle.has_pose = 0, 0, 0, 0
         enlist(s, start.body)
@@ -222,6 +222,6 @@ def end_logged(c: Constants, s: State, parties: Any) -> None:
             begin_blow(s, blow, contact)
             add_impulse(s, blow, contact, contact.impulse, vector(0.0, 0.0))
             extend_tracks(c, s, blow, contact, True)
-            keep_marking_tracks(c, s, blow, vector(0.0, 0.0))
             blow.a, blow.b = parties[party].body, parties[party + 1].body
+            keep_marking_tracks(c, s, blow, vector(0.0, 0.0))
     s.counts.contacts = 0

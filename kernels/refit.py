@@ -8,7 +8,7 @@ from crushform_gpu.kernels.algebra import dot, total, turned, vector
 from crushform_gpu.kernels.broad_phase import enlist, sweep_again
 from crushform_gpu.kernels.constants import Constants
 from crushform_gpu.kernels.internals import ti
-from crushform_gpu.kernels.lattice import Bank, directory_words, interpolate, is_in
+from crushform_gpu.kernels.lattice import Bank, directory_words, interpolate_axis, is_in
 from crushform_gpu.kernels.launch import Int, Kernel, Vector, func, threads
 from crushform_gpu.kernels.messages import Outcome, Progress
 from crushform_gpu.kernels.placing import wake
@@ -48,8 +48,8 @@ def _fit_box(c: Constants, s: State, bank: Bank, n: Int, sides: Int, may_grow: I
                 rest = c.skin[sample]
                 if dot(rest * scale, outward) <= foremost + 0.5:  # they are sorted, so the rest are no further out
                     break
-                moved = interpolate(s, bank, vehicle.directory, definition, rest)
-                foremost = ti.max(foremost, dot(rest * scale, outward) + ti.min(dot(moved, outward), 0.0))
+                moved = interpolate_axis(s, bank, vehicle.directory, definition, rest, side >> 1) * total(outward)
+                foremost = ti.max(foremost, dot(rest * scale, outward) + ti.min(moved, 0.0))
             reach = ti.select(is_own, ti.min(foremost / 100, ti.select(may_grow, 1e30, reach)), reach)
     body.half = vector(reach[0] + reach[1], reach[2] + reach[3]) / 2
     body.centre = vector(reach[0] - reach[1], reach[2] - reach[3]) / 2

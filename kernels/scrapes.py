@@ -6,7 +6,7 @@ from crushform_gpu.kernels.blows import delta_vs
 from crushform_gpu.kernels.constants import Constants
 from crushform_gpu.kernels.internals import ti
 from crushform_gpu.kernels.launch import Float, Int, Row, Vector, func
-from crushform_gpu.kernels.state import Mode, State
+from crushform_gpu.kernels.state import State
 
 _LEAST_SLIP = 1.0  # [m/s] a slower slide leaves no track
 _TOUCH_SECONDS = 0.1  # boxes bounce apart at once, but a blow keeps real metal in touch for about this long
@@ -74,9 +74,9 @@ def keep_marking_tracks(c: Constants, s: State, blow: Row, worn: Vector) -> Vect
     lengths = ti.select(blow.track_side != 0, ti.max(blow.track_high - blow.track_low, _LEAST_TRACK_M), 0.0)
     least_delta_v = vector(0.0, 0.0)
     for party in ti.static(range(2)):
-        body = s.bodies[ti.select(party, blow.b, blow.a)]
-        if body.mode < Mode.WALL.value:
-            least_delta_v[party] = c.definitions[body.definition].min_delta_v
+        n = ti.select(party, blow.b, blow.a)
+        if n < c.vehicle_count:
+            least_delta_v[party] = c.definitions[s.bodies[n].definition].min_delta_v
         else:
             lengths[party] = 0.0
     dents = delta_vs(s, blow) > least_delta_v

@@ -7,7 +7,7 @@ from crushform_gpu.kernels.launch import Float, Int, Kernel, Row, Vector, func, 
 from crushform_gpu.kernels.state import Mode, State, unless_stalled
 from crushform_gpu.kernels.walls import hold_at_wall, limit_unswept_move
 
-_SOLVED = 1e-4  # [m/s] iterating stops once the contacts change speeds by less
+_SOLVED = 5e-4  # [m/s] iterating stops once the contacts change speeds by less
 # After the usual sweeps it need only be nearly solved. A light body between heavy ones takes hundreds.
 _USUAL_SWEEPS, _NEARLY_SOLVED, _MOST_TURNS = 32, 0.02, 4096
 _SURE_BOUNCE = 2.0  # [m/s] a slower approach bounces only if it begins a blow

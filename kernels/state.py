@@ -59,6 +59,7 @@ class Body(Record, align=16, by_column=True):
     group = derived(ints())  # see groups.py
     group_size = derived(ints())
     generation = derived(ints())  # counts the times that its crashes were forgotten
+    is_shaken = derived(ints())  # in its last step, so none of its parts lies
 
 
 class SweptBox(Record):

@@ -43,7 +43,7 @@ def _in_turn(loop: str, unit: str, target: float, options: Options, report: Repo
         report.add(f"{name} [ms a {unit}]", seconds * 1e3)
     if "first release" in rounds:
         ours, theirs = (own[0][1] for own in rounds.values())
-        # That release lost the blows that follow a first, and let corners catch.
+        # That release let corners catch, which makes its hardest hits 8% harder in `small_scenes`.
         require(abs(ours - theirs) <= 0.1 * theirs + 4, "the first release's crashes")
         report.add("ours / first release", medians["first release"] / medians["ours"], at_least=target)
 

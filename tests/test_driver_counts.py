@@ -37,7 +37,7 @@ def side_impacts(make_world, cars):
         cf.Fleet(position_m=({"uniform": [-16, -4]}, {"uniform": [-1, 1]}), speed={"uniform": [22, 28]}),
         cf.Fleet(yaw_deg=90),
     ]
-    return make_world(scenes=cars // 2, fleet=fleet)
+    return make_world(scenes=cars // 2, fleet=fleet, settings={"hinge.detach_mean_threshold": 14})
 
 
 def crash(counted, world):

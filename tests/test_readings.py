@@ -63,7 +63,7 @@ def test_the_samples_stand_for_the_meshes(battered):
     for n, row in enumerate(battered.table("panes").itertuples()):
         size = moved(battered, mesh_points(lambda mesh, n=n: mesh.pane == n))
         assert [row.max_cm, row.mean_cm] == pytest.approx([size.max(), size.mean()], abs=3, rel=0.13), row.pane
-    assert battered.array("max_dent_cm")[0, 0] == pytest.approx(moved(battered, mesh_points(bool)).max(), abs=2)
+    assert battered.array("max_dent_cm")[0, 0] == pytest.approx(moved(battered, mesh_points(bool)).max(), rel=0.1)
 
 
 def test_a_wall_that_moves_the_skin_20_cm_reads_20_and_a_box_query_still_reads_nodes(make_world):

@@ -52,7 +52,7 @@ def test_a_bare_box_has_side_targets_and_empty_unit_arrays():
     np.testing.assert_array_equal(surface.target_middle[:5, 1], SIDE_NORMALS)
     assert surface.pane_map.shape == (0, PANE_GRID, PANE_GRID, 7)
     assert surface.part_spread.shape == (0, 3, 3)
-    assert {getattr(surface, field.name).dtype for field in fields(surface)[1:]} == {np.dtype(np.float32)}
+    assert {getattr(surface, field.name).dtype for field in fields(surface)[1:]} == {np.dtype("f4"), np.dtype(bool)}
 
 
 def test_body_triangles_are_drawn_by_area_less_the_underside_and_the_interior():

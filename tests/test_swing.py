@@ -234,3 +234,14 @@ def test_a_lost_bumper_stays_on_its_side_of_the_wall(make_world):
     lying = world.table("parts").query("phase == 'lying'")
     assert (lying.part == "bumper_front").sum() >= 40
     assert lying.x_m.max() < 4
+
+
+def test_a_part_that_lies_on_its_stop_leaves_the_step_and_a_crash_lifts_it(make_world):
+    """The hood's middle is below its pin, so stopping dead swings it forward and up."""
+    world = make_world(fleet=[cf.Fleet(speed=20)], wall=[cf.Wall(from_m=(45, -5), to_m=(45, 5))])
+    world.apply_hits(target="hood", delta_v=5)
+    world.step(110)
+    hood = world.table("parts").query("part == 'hood'").iloc[0]
+    assert (hood.state, hood.angle_deg) == ("swinging", 0) and world._simulation.exchange.counts.moving_parts == 0
+    events = world.step(60)
+    assert events.query("unit == 'hood'").kind.isin(["part_stop_hit", "part_detached"]).any()

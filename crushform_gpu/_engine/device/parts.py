@@ -71,10 +71,11 @@ class Parts:
         counts = self._exchange.counts
         if counts.held:
             release_parts(self._c, self._state)
-        # Once a quarter of the list has stopped, or has come since it was last put in order.
-        if 4 * (2 * counts.swinging - counts.moving_parts - self._sifted) > counts.swinging + _FEW:
-            sift_swinging(self._c, self._state, counts.moving_parts > self._c.vehicle_count // 16)
-            self._sifted = counts.moving_parts
+        # Once a quarter of the list has stopped, or half has come since it was last put in order.
+        is_jumbled = 2 * (counts.swinging - self._sifted) > counts.swinging + _FEW
+        if is_jumbled or 4 * (counts.swinging - counts.moving_parts) > counts.swinging + _FEW:
+            sift_swinging(self._c, self._state, is_jumbled and counts.moving_parts > self._c.vehicle_count // 16)
+            self._sifted = counts.moving_parts if is_jumbled else min(self._sifted, counts.moving_parts)
 
     def lost(self, rows: Array) -> Array:
         """The LostPart rows of these detached parts."""
