@@ -190,9 +190,13 @@ def touch(c: Constants, s: State, a: Int, b: Int, origins: Vector, way: Vector, 
                 contact.push_a, contact.push_b = unturned(-normal, heading_a), unturned(normal, heading_b)
 
 
+@func
 def _way(body: Row, seconds: Float) -> Vector:
     """x, y and yaw."""
-    return ti.select(body.mode == Mode.POSED.value, body.path, stacked(body.velocity, body.spin) * seconds)
+    way = stacked(body.velocity, body.spin) * seconds
+    if body.mode == Mode.POSED.value:  # only then is its second cache line read
+        way = body.path
+    return way
 
 
 @Kernel

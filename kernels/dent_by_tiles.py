@@ -14,6 +14,7 @@ from crushform_gpu.kernels.lanes import across_lanes
 from crushform_gpu.kernels.lattice import CHANNELS, REST_CHANNELS, Bank, first_depth, free_tile, is_in, tile_of, word_of
 from crushform_gpu.kernels.launch import Float, Int, Row, Static, Vector, func, heavy_simd_kernel, threads
 from crushform_gpu.kernels.messages import Progress
+from crushform_gpu.kernels.refit import refit_after
 from crushform_gpu.kernels.state import State, unless_stalled
 from crushform_gpu.kernels.views import LANES, Values
 
@@ -169,7 +170,7 @@ def _hits_a_task(s: State) -> Int:
 
 
 @heavy_simd_kernel
-def dent_by_tiles(c: Constants, s: State, bank: Bank, hits: Any) -> None:
+def dent_by_tiles(c: Constants, s: State, bank: Bank, hits: Any, has_crashed: Int) -> None:
     for task in range(threads(unless_stalled(s, (s.counts.hits + _hits_a_task(s) - 1) // _hits_a_task(s)), 1)):
         for first in range(task * _hits_a_task(s), ti.min((task + 1) * _hits_a_task(s), s.counts.hits)):
             if is_in(bank, hits[first].body) and leads_its_vehicle(hits, first):
@@ -180,3 +181,5 @@ def dent_by_tiles(c: Constants, s: State, bank: Bank, hits: Any) -> None:
                             s.counts.paused = 1
                             break
                         must_pause = _apply(c, s, bank, task, n, hits[n])
+                if c.has_neighbours != 0:
+                    refit_after(c, s, bank, hits, first, has_crashed)

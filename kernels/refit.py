@@ -55,30 +55,35 @@ def _fit_box(c: Constants, s: State, bank: Bank, n: Int, sides: Int, may_grow: I
     body.centre = vector(reach[0] - reach[1], reach[2] - reach[3]) / 2
 
 
+@func
+def refit_after(c: Constants, s: State, bank: Bank, hits: Any, first: Int, has_crashed: Int) -> None:
+    """Once all of a vehicle's hits, from this one on, have dented. One that has crashed also moves into the room that
+    its crush has made: the struck face stays where it is, so the crush does not part the pair.
+    """
+    n, is_due, sides = hits[first].body, True, 0
+    for h in range(first, end_of_vehicle(s, hits, first)):
+        is_due = is_due and hits[h].progress == Progress.DENTED.value
+        if hits[h].outcome == Outcome.DENTS.value and hits[h].is_scrape == 0:
+            x, y, _ = hits[h].direction
+            sides |= int(-x > _LEAST_PUSH) | int(x > _LEAST_PUSH) << 1
+            sides |= int(-y > _LEAST_PUSH) << 2 | int(y > _LEAST_PUSH) << 3
+    body = s.bodies[n]
+    if is_due:
+        hits[first].progress = Progress.REFITTED.value
+        if sides != 0 and c.definitions[body.definition].deform_collision != 0 and body.mode <= Mode.AWAKE.value:
+            before = body.centre
+            _fit_box(c, s, bank, n, sides, False)
+            if has_crashed:
+                body.offset += turned(2 * (before - body.centre), body.heading)
+            sweep_again(c, s, n)
+
+
 @Kernel
 def refit(c: Constants, s: State, bank: Bank, hits: Any, has_crashed: Int) -> None:
-    """For each vehicle whose hits have all dented. One that has crashed also moves into the room that its crush has
-    made: the struck face stays where it is, so the crush does not part the pair.
-    """
-    for first in range(threads(unless_stalled(s, s.counts.hits), 8)):
-        n = hits[first].body
-        if is_in(bank, n) and leads_its_vehicle(hits, first):
-            is_due, sides = True, 0
-            for h in range(first, end_of_vehicle(s, hits, first)):
-                is_due = is_due and hits[h].progress == Progress.DENTED.value
-                if hits[h].outcome == Outcome.DENTS.value and hits[h].is_scrape == 0:
-                    x, y, _ = hits[h].direction
-                    sides |= total(ti.select(vector(-x, x, -y, y) > _LEAST_PUSH, vector(1, 2, 4, 8), 0))
-            body = s.bodies[n]
-            definition = c.definitions[body.definition]
-            if is_due:
-                hits[first].progress = Progress.REFITTED.value
-                if sides != 0 and definition.deform_collision != 0 and body.mode <= Mode.AWAKE.value:
-                    before = body.centre
-                    _fit_box(c, s, bank, n, sides, False)
-                    if has_crashed:
-                        body.offset += turned(2 * (before - body.centre), body.heading)
-                    sweep_again(c, s, n)
+    """For a GPU. A CPU does this in its dent, while the tiles are in cache."""
+    for first in range(threads(unless_stalled(s, s.counts.hits))):
+        if is_in(bank, hits[first].body) and leads_its_vehicle(hits, first):
+            refit_after(c, s, bank, hits, first, has_crashed)
 
 
 @func

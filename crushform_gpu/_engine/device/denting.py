@@ -49,12 +49,12 @@ class Denting:
         c, state = self._c, self._state
         for bank in self._lattices.banks:
             if runtime.on_cpu():
-                dent_by_tiles(c, state, bank, hits)
+                dent_by_tiles(c, state, bank, hits, has_crashed)
             else:
                 turns = _SOFTWARE_TURNS if runtime.started.is_software and not has_crashed else _MOST_TURNS
                 dent_by_nodes(c, state, bank, hits, self._dents, turns)
-            if c.has_neighbours:
-                refit(c, state, bank, hits, has_crashed)
+                if c.has_neighbours:
+                    refit(c, state, bank, hits, has_crashed)
 
     def hit_panes_near(self, hits: Array) -> None:
         self._exchange.expect_reports("hits", len(hits))
