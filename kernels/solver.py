@@ -1,6 +1,6 @@
 """Contact impulses. A thread solves each island in the order of its pairs, so no result depends on the threads."""
 
-from crushform_gpu.kernels.algebra import clamp, cross2, dot, left_of, length, level, stacked, vector
+from crushform_gpu.kernels.algebra import clamp, cross2, dot, left_of, length, level, stacked, total, vector
 from crushform_gpu.kernels.constants import Constants
 from crushform_gpu.kernels.internals import ti
 from crushform_gpu.kernels.launch import Float, Int, Kernel, Row, Vector, func, threads
@@ -104,6 +104,45 @@ def _spread_of_speeds(s: State, first: Int, last: Int) -> Float:
     return ti.sqrt(ti.max(dot(high - low, high - low), turning))
 
 
+def _is_free_mover(s: State, n: Int) -> Int:
+    """Of an island's contacts' parties: whether this one yields, and holds its body's mover. So each counts once."""
+    contact = s.contacts[s.members[n >> 1].item]
+    row = _own_mover(s, n)
+    return (ti.select(n & 1, contact.mover_b, contact.mover_a) == row) & (s.movers[row].inverse_mass[2] > 0)
+
+
+def _own_mover(s: State, n: Int) -> Int:
+    return 2 * s.members[n >> 1].item + (n & 1)
+
+
+@func
+def _limit_posed_push(s: State, first: Int, last: Int, restitution: Float) -> None:
+    """Nothing slows a posed vehicle, so it would shoot out what it wedges at any speed. Real metal gives way first.
+
+    Seen from it, what it pushes can only lose energy, unless that is also pressed by something else that cannot yield.
+    """
+    pushing = vector(0.0, 0.0, 0.0)
+    for n in range(2 * first, 2 * last):
+        contact = s.contacts[s.members[n >> 1].item]
+        body = s.bodies[ti.select(n & 1, contact.b, contact.a)]
+        if body.mode == Mode.POSED.value:
+            own = stacked(body.velocity + left_of(ti.select(n & 1, contact.arm_b, contact.arm_a)) * body.spin, 0.0)
+            pushing = ti.select(dot(own, own) > dot(pushing, pushing), own, pushing)
+    if dot(pushing, pushing) > 0:
+        mass, before, after = 0.0, 0.0, 0.0
+        for n in range(2 * first, 2 * last):
+            if _is_free_mover(s, n):
+                mover = s.movers[_own_mover(s, n)]
+                mass += 1 / mover.inverse_mass[0]
+                before += total((mover.velocity - pushing) ** 2 / mover.inverse_mass)
+                after += total((mover.velocity + mover.delta_v - pushing) ** 2 / mover.inverse_mass)
+        most = ti.max(before, mass * (1 + restitution) ** 2 * dot(pushing, pushing))
+        for n in range(2 * first, ti.select(after > most, 2 * last, 0)):
+            if _is_free_mover(s, n):
+                mover = s.movers[_own_mover(s, n)]
+                mover.delta_v -= (mover.velocity + mover.delta_v - pushing) * (1 - ti.sqrt(most / after))
+
+
 @func
 def _note_outcome(c: Constants, s: State, contact: Row) -> Float:
     """What a solved contact has done. Returns the greatest change of speed [m/s] at a corner of its two bodies."""
@@ -159,6 +198,8 @@ def solve_islands(c: Constants, s: State, moves_bodies: Int) -> None:
                 lossless = -2 * summed[1] / ti.max(summed[2] - summed[1], 1e-9) - 1
                 restitution, is_measured = clamp(lossless, 0.0, definition.restitution * bounce), True
 
+        if last - first > 1:
+            _limit_posed_push(s, first, last, definition.restitution)
         fastest, leaning, limit = 0.0, 0.0, (1 + definition.restitution) * _spread_of_speeds(s, first, last)
         squeeze = ti.select(last - first > 1, ti.min((1 + definition.restitution) * shock, limit), 1e30)
         for n in range(first, last):

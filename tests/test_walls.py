@@ -31,6 +31,22 @@ def test_no_squeezed_car_passes_a_wall_or_takes_the_whole_bus(make_world, name):
 
 
 @pytest.mark.kernels
+def test_a_posed_bus_neither_pushes_a_car_through_a_wall_nor_shoots_it_out(make_world):
+    speed = np.linspace(2, 40, 200)
+    car = cf.Fleet(position_m=(between(-4, -2.6), between(-1, 1)), yaw_deg=between(0, 360))
+    fleet = [cf.Fleet(model="bus", posed=True), car]
+    world = make_world(scenes=200, fleet=fleet, wall=wall_at(0), settings={"world.judge_only": True})
+    for step in range(90):
+        x_m = np.minimum(speed * step / 60 - 13, -6.5)
+        world.set_poses(scene=np.arange(200), vehicle=0, x_m=x_m, y_m=0, yaw_deg=0)
+        world.step()
+        cars = world.table("vehicles").query("vehicle == 1")
+        assert (cars.x_m < 0).all() and (np.hypot(cars.vx, cars.vy) < 2.2 * speed).all()
+    share = world.array("max_delta_v")[:, 1] / speed
+    assert np.median(share) > 0.9 and share.max() < 2.5
+
+
+@pytest.mark.kernels
 def test_a_car_that_touches_the_wall_takes_the_closing_speed_on_each_side(make_world):
     fleet = [cf.Fleet(model="bus", speed=54, position_m=(11, 0)), cf.Fleet(position_m=(19.098, 0), yaw_deg=90)]
     world = make_world(fleet=fleet, wall=wall_at(20))
