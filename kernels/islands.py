@@ -21,7 +21,7 @@ def _root(s: State, body: Int) -> Int:
 @func
 def _fill_mover(s: State, row: Int, n: Int, yields: Int) -> None:
     body, mover = s.bodies[n], s.movers[row]
-    mover.velocity, mover.delta_v = stacked(body.velocity, body.spin), 0.0
+    mover.velocity, mover.delta_v, mover.is_counted = stacked(body.velocity, body.spin), 0.0, 0
     mover.inverse_mass = ti.select(yields, vector(body.inverse_mass, body.inverse_mass, body.inverse_inertia), 0.0)
 
 

@@ -96,23 +96,17 @@ def _spread_of_speeds(s: State, first: Int, last: Int) -> Float:
     """[m/s] a bound on how fast the bodies of an island move as wholes, against each other or the ground."""
     low, high, turning = vector(0.0, 0.0), vector(0.0, 0.0), 0.0
     for n in range(2 * first, 2 * last):
-        contact = s.contacts[s.members[n >> 1].item]
-        mover = s.movers[ti.select(n & 1, contact.mover_b, contact.mover_a)]
+        mover = _mover_of(s, n)
         low, high = ti.min(low, level(mover.velocity)), ti.max(high, level(mover.velocity))
         if mover.inverse_mass[2] > 0:
             turning = ti.max(turning, mover.velocity[2] ** 2 * mover.inverse_mass[0] / mover.inverse_mass[2])
     return ti.sqrt(ti.max(dot(high - low, high - low), turning))
 
 
-def _is_free_mover(s: State, n: Int) -> Int:
-    """Of an island's contacts' parties: whether this one yields, and holds its body's mover. So each counts once."""
-    contact = s.contacts[s.members[n >> 1].item]
-    row = _own_mover(s, n)
-    return (ti.select(n & 1, contact.mover_b, contact.mover_a) == row) & (s.movers[row].inverse_mass[2] > 0)
-
-
-def _own_mover(s: State, n: Int) -> Int:
-    return 2 * s.members[n >> 1].item + (n & 1)
+def _mover_of(s: State, party: Int) -> Row:
+    """Each member of an island has two parties."""
+    contact = s.contacts[s.members[party >> 1].item]
+    return s.movers[ti.select(party & 1, contact.mover_b, contact.mover_a)]
 
 
 @func
@@ -131,15 +125,17 @@ def _limit_posed_push(s: State, first: Int, last: Int, restitution: Float) -> No
     if dot(pushing, pushing) > 0:
         mass, before, after = 0.0, 0.0, 0.0
         for n in range(2 * first, 2 * last):
-            if _is_free_mover(s, n):
-                mover = s.movers[_own_mover(s, n)]
+            mover = _mover_of(s, n)
+            if mover.inverse_mass[2] > 0 and mover.is_counted == 0:
+                mover.is_counted = 1
                 mass += 1 / mover.inverse_mass[0]
                 before += total((mover.velocity - pushing) ** 2 / mover.inverse_mass)
                 after += total((mover.velocity + mover.delta_v - pushing) ** 2 / mover.inverse_mass)
         most = ti.max(before, mass * (1 + restitution) ** 2 * dot(pushing, pushing))
         for n in range(2 * first, ti.select(after > most, 2 * last, 0)):
-            if _is_free_mover(s, n):
-                mover = s.movers[_own_mover(s, n)]
+            mover = _mover_of(s, n)
+            if mover.is_counted != 0:
+                mover.is_counted = 0
                 mover.delta_v -= (mover.velocity + mover.delta_v - pushing) * (1 - ti.sqrt(most / after))
 
 

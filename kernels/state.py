@@ -233,6 +233,7 @@ class Mover(Record):
     velocity = floats(3)
     inverse_mass = floats(3)  # 0 if it does not yield
     delta_v = floats(3)
+    is_counted = ints()  # so that a sum over an island's contacts takes it once, where it first comes
 
 
 class Blow(Impact):

@@ -7,7 +7,7 @@ import sys
 
 import numpy as np
 import pytest
-from reference_motion import between
+from reference_motion import between, wall_at
 
 import crushform_gpu as cf
 from crushform_gpu._engine.setup import constants
@@ -73,6 +73,24 @@ def test_a_short_pileup_alone_is_the_same_as_among_others(backend):
     with cf.World(scenario, backend) as together, cf.World(scenario, backend, scenes=[1]) as alone:
         assert digests(play(alone, range(5)), 1, tables) == digests(play(together, range(5)), 1, tables)
         assert len(alone.table("hits")) > 10
+
+
+@pytest.mark.kernels
+def test_a_posed_bus_ploughs_a_heap_into_a_wall_the_same_way_twice(backend):
+    """Its islands are large, and their contacts are found in any order."""
+    cars = cf.Fleet(count=3, columns=3, spacing_m=2.6, position_m=(-7, 0), yaw_deg=between(84, 96))
+    fleet = [cf.Fleet(model="bus", posed=True), cars]
+    scenario = cf.Scenario(scenes=12, fleet=fleet, wall=wall_at(0), settings={"world.judge_only": True})
+
+    def run():
+        with cf.World(scenario, backend) as world:
+            for step in range(45):
+                world.set_poses(scene=world.scenes, vehicle=0, x_m=step * 0.3 - 16, y_m=0, yaw_deg=0)
+                world.step()
+            assert (world.array("hits")[:, 1:] > 0).all()
+            return digests(world, tables=("vehicles", "hits"))
+
+    assert run() == run()
 
 
 @pytest.mark.parametrize("is_large", [False, True])
