@@ -17,7 +17,7 @@ FIRST_RELEASE = "7614ef7"
 _ROOT = Path(__file__).parents[1]
 
 
-def _in_turn(loop: str, unit: str, target: float, options: Options, report: Report) -> None:
+def _in_turn(loop: str, unit: str, target: float, tolerance: float, options: Options, report: Report) -> None:
     """Each runs in a process of its own, and waits while the other has a round."""
     archive = subprocess.run(["git", "-C", _ROOT, "archive", FIRST_RELEASE], capture_output=True)
     with folder() as scratch, ExitStack() as stack:
@@ -43,14 +43,14 @@ def _in_turn(loop: str, unit: str, target: float, options: Options, report: Repo
         report.add(f"{name} [ms a {unit}]", seconds * 1e3)
     if "first release" in rounds:
         ours, theirs = (own[0][1] for own in rounds.values())
-        # That release let corners catch, which makes its hardest hits 8% harder in `small_scenes`.
-        require(abs(ours - theirs) <= 0.1 * theirs + 4, "the first release's crashes")
+        require(abs(ours - theirs) <= tolerance * theirs + 4, "the first release's crashes")
         report.add("ours / first release", medians["first release"] / medians["ours"], at_least=target)
 
 
 def small_scenes(options: Options, report: Report) -> None:
-    _in_turn("small_scenes", "step", 3, options, report)
+    # That release let corners catch, which makes its hardest hits here 8% harder.
+    _in_turn("small_scenes", "step", 3, 0.1, options, report)
 
 
 def posed_scenes(options: Options, report: Report) -> None:
-    _in_turn("posed_scenes", "tick", 2.5, options, report)
+    _in_turn("posed_scenes", "tick", 2.5, 0.02, options, report)
