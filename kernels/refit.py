@@ -15,6 +15,7 @@ from crushform_gpu.kernels.placing import wake
 from crushform_gpu.kernels.state import MAX_CRACKS, Mode, State, unless_stalled
 from crushform_gpu.kernels.swing import stop_part
 
+_ALL_SIDES = 0b1111  # a bit each for front, rear, left and right
 _LEAST_PUSH = 0.1  # of a hit's direction into a side, for that side to be fitted again
 _LEAST_REACH_SHARE = 0.3  # of each side's distance from the origin, which so stays well inside the box
 
@@ -28,20 +29,12 @@ def outward_of(side: Int) -> Vector:
 def _fit_box(c: Constants, s: State, bank: Bank, n: Int, sides: Int, may_grow: Int) -> None:
     """Fit the sides whose bits are set. Only a repair makes the box grow, so no bulge pushes it into anything."""
     body, vehicle = s.bodies[n], s.vehicles[n]
-    definition, scale, high, low = (
-        c.definitions[vehicle.definition],
-        vehicle.scale,
-        body.half + body.centre,
-        body.half - body.centre,
-    )
+    definition, scale = c.definitions[vehicle.definition], vehicle.scale
+    high, low = body.half + body.centre, body.half - body.centre
     reach = vector(high[0], low[0], high[1], low[1])
     for side in range(4):
         if sides >> side & 1:
-            outward, first, is_own = (
-                outward_of(side),
-                (definition.kind * 6 + side) * SKIN_SAMPLES,
-                vector(0, 1, 2, 3) == side,
-            )
+            outward, first = outward_of(side), (definition.kind * 6 + side) * SKIN_SAMPLES
             whole = dot(c.skin[first] * scale, outward)
             foremost = whole * _LEAST_REACH_SHARE
             for sample in range(first, first + SKIN_SAMPLES):
@@ -50,6 +43,7 @@ def _fit_box(c: Constants, s: State, bank: Bank, n: Int, sides: Int, may_grow: I
                     break
                 moved = interpolate_axis(s, bank, vehicle.directory, definition, rest, side >> 1) * total(outward)
                 foremost = ti.max(foremost, dot(rest * scale, outward) + ti.min(moved, 0.0))
+            is_own = vector(0, 1, 2, 3) == side
             reach = ti.select(is_own, ti.min(foremost / 100, ti.select(may_grow, 1e30, reach)), reach)
     body.half = vector(reach[0] + reach[1], reach[2] + reach[3]) / 2
     body.centre = vector(reach[0] - reach[1], reach[2] - reach[3]) / 2
@@ -120,7 +114,7 @@ def repair(c: Constants, s: State, bank: Bank, chosen: Any, count: Int) -> None:
                 for word in range(tiles, directory_words(c, tiles)):
                     s.directories[vehicle.directory + word] = 0
                 if c.has_neighbours != 0 and body.mode <= Mode.AWAKE.value:
-                    _fit_box(c, s, bank, n, 15, True)
+                    _fit_box(c, s, bank, n, _ALL_SIDES, True)
             vehicle.is_dented, vehicle.has_loose_parts = 0, 0
             vehicle.least, vehicle.greatest = 0.0, 0.0
             vehicle.epoch, vehicle.repairs = vehicle.epoch + 1, vehicle.repairs + 1

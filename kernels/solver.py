@@ -91,6 +91,12 @@ def _push_apart(s: State, contact: Row) -> None:
             b.path = stacked(path_b + normal * (wanted * give_b / (give_a + give_b)), 0.0)
 
 
+def _mover_of(s: State, party: Int) -> Row:
+    """Each member of an island has two parties."""
+    contact = s.contacts[s.members[party >> 1].item]
+    return s.movers[ti.select(party & 1, contact.mover_b, contact.mover_a)]
+
+
 @func
 def _spread_of_speeds(s: State, first: Int, last: Int) -> Float:
     """[m/s] a bound on how fast the bodies of an island move as wholes, against each other or the ground."""
@@ -101,12 +107,6 @@ def _spread_of_speeds(s: State, first: Int, last: Int) -> Float:
         if mover.inverse_mass[2] > 0:
             turning = ti.max(turning, mover.velocity[2] ** 2 * mover.inverse_mass[0] / mover.inverse_mass[2])
     return ti.sqrt(ti.max(dot(high - low, high - low), turning))
-
-
-def _mover_of(s: State, party: Int) -> Row:
-    """Each member of an island has two parties."""
-    contact = s.contacts[s.members[party >> 1].item]
-    return s.movers[ti.select(party & 1, contact.mover_b, contact.mover_a)]
 
 
 @func

@@ -78,7 +78,7 @@ def _plain_systems(s: Simulation) -> tuple[_System, ...]:
 def _refit(simulation: Simulation, vehicles: Array) -> None:
     """Format 1 fitted a collision box to its dents only in the next step."""
     diagonals = np.tile([(1, 1, 0), (-1, -1, 0)], (len(vehicles), 1))  # which push every side
-    dented = {"outcome": Outcome.DENTS, "progress": Progress.DENTED, "depth": 1}
+    dented = {"outcome": Outcome.DENTS, "progress": Progress.DENTED}
     hits = HitRow.rows(len(diagonals), body=vehicles.repeat(2), direction=diagonals, **dented)
     table = simulation.denting.given.lend(hits)
     simulation.exchange.set_counts(hits=len(hits))
