@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import pytest
@@ -99,7 +100,8 @@ def test_the_command_checkpoints_on_a_signal(tmp_path, backend, number):
     (tmp_path / "long.toml").write_text("duration = 1e6\n[[fleet]]\nthrottle = 1\nsteer = 1\n")
     command = [sys.executable, "-m", "crushform_gpu", "run", "long.toml", "--backend", backend]
     command += ["--checkpoint-seconds", "0.2"]
-    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
+    heed = partial(signal.signal, number, signal.SIG_DFL)  # a shell's background job ignores Ctrl-C, as would the run
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True, preexec_fn=heed) as process:
         while not list(tmp_path.glob("*.checkpoint/scenes-*")):
             assert process.poll() is None
             time.sleep(0.05)
