@@ -10,6 +10,7 @@ from crushform_gpu.kernels import cuda
 
 BACKENDS = ("auto", "cpu", "cuda", "vulkan", "metal")
 
+_CPU_INFO = Path("/proc/cpuinfo")
 _VULKAN_INTEGRATED, _VULKAN_DISCRETE = 1, 2
 _VULKAN_BUFFER_RANGE = 81  # which word of VkPhysicalDeviceProperties is maxStorageBufferRange
 
@@ -59,7 +60,8 @@ def device_name(backend: str) -> str:
         return cuda_devices()[0]
     if backend == "vulkan":
         return next((device.name for device in vulkan_devices()), "Vulkan device")
-    cpu_info = Path("/proc/cpuinfo")
-    lines = cpu_info.read_text().splitlines() if cpu_info.exists() else []
-    names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
-    return names[0] if names else platform.processor() or platform.machine()
+    lines = _CPU_INFO.read_text().splitlines() if _CPU_INFO.exists() else []
+    facts = {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in lines)}
+    name = facts.get("model name") or platform.processor() or platform.machine()
+    # A cloud gives one name to several generations, for which NumPy rounds differently.
+    return f"{name} (family {facts['cpu family']}, model {facts['model']})" if "cpu family" in facts else name

@@ -18,6 +18,7 @@ from crushform_gpu._runfile.fingerprint import fingerprint
 from crushform_gpu._runfile.stored_plan import read_plan
 from crushform_gpu._settings.registry import SETTINGS
 from crushform_gpu._settings.setting import Setting
+from crushform_gpu.kernels import devices
 
 FORMAT_1 = Path(__file__).parent / "stored/version_1"
 SMALL = cf.Scenario(scenes=2, duration=0.5, fleet=[cf.Fleet(speed=5)], hit=[cf.Hit(target="front", delta_v=9)])
@@ -135,6 +136,20 @@ def test_replay_allows_another_release_its_own_rounding_and_rules(tmp_path, back
     assert "vehicle_hit in scene 0 at 0 s (it was recorded with the release" in caplog.text
     with h5py.File(seen) as file:
         assert file.attrs["departs_at"] == 0
+
+
+def test_replay_allows_the_last_bit_on_the_same_device(tmp_path, backend):
+    counts = cf.run(SMALL, tmp_path / "run.h5", backend=backend)
+    with h5py.File(tmp_path / "run.h5", "r+") as file:
+        file["events/value"][:] = np.nextafter(file["events/value"][:], np.float32(np.inf))
+    assert cf.replay(tmp_path / "run.h5", tmp_path / "seen.h5", scene=[0, 1], backend=backend) == counts
+
+
+def test_two_generations_of_one_name_are_two_devices(tmp_path, monkeypatch):
+    monkeypatch.setattr(devices, "_CPU_INFO", info := tmp_path / "cpuinfo")
+    for family, model in ((25, 1), (26, 2)):
+        info.write_text(f"processor\t: 0\ncpu family\t: {family}\nmodel\t\t: {model}\nmodel name\t: AMD EPYC\n\n")
+        assert devices.device_name("cpu") == f"AMD EPYC (family {family}, model {model})"
 
 
 def test_a_world_remembers_the_release_that_began_it(tmp_path, backend):

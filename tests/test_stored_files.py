@@ -10,7 +10,6 @@ import pytest
 
 import crushform_gpu as cf
 from crushform_gpu._runfile.datasets import FORMAT_VERSION
-from crushform_gpu.kernels import runtime
 
 pytestmark = pytest.mark.parametrize(
     "folder",
@@ -150,7 +149,7 @@ def test_a_busy_world_goes_on_as_in_its_own_release(folder, backend):
             assert_reaches(world, later, folder)
 
 
-def test_a_busy_world_is_saved_again_and_replayed(folder, backend, tmp_path, monkeypatch):
+def test_a_busy_world_is_saved_again_and_replayed(folder, backend, tmp_path):
     stored = json.loads((folder / "busy-world.json").read_text())
     with cf.load_world(folder / "busy-world.h5", backend) as world:
         world.save(tmp_path / "again.h5")
@@ -158,7 +157,6 @@ def test_a_busy_world_is_saved_again_and_replayed(folder, backend, tmp_path, mon
         world.step(150)
         assert_reaches(world, stored["later"]["180"], folder)
         world.save(tmp_path / "end.h5")
-    monkeypatch.setattr(runtime.started, "device", "another")  # one name covers processors whose last bits differ
     for source, reached in ((folder / "busy-world.h5", stored["saved"]), (tmp_path / "end.h5", stored["later"]["180"])):
         cf.replay(source, tmp_path / "seen.h5", scene=[1, 3], backend=backend, force=True)
         with cf.open_run(tmp_path / "seen.h5") as seen:

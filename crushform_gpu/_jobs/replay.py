@@ -30,6 +30,7 @@ _log = logging.getLogger("crushform_gpu")
 _USUAL_INTERVAL = 0.05  # [s]
 _MOST_USUAL_FRAMES = 2000  # past it, the interval is a whole multiple of the usual one
 _MEASURED = ("value", "intensity")  # of an event; another device or release rounds them differently
+_LAST_BITS = 1e-5  # of those on one device, where another NumPy may still round a model's geometry differently
 
 
 def replay(
@@ -146,10 +147,10 @@ def _verify(
     differences = [f"the {key} {there[key]}, not {value}" for key, value in here.items() if there[key] != value]
     differences += [f"the release {release}" for release in other_release(there).values()]
     count = min(row_count(recorded), row_count(played))
-    agrees = np.ones(count, bool)
+    agrees, slack = np.ones(count, bool), 1e-2 if differences else _LAST_BITS
     for name in played:
         ours, theirs = played[name][:count], recorded[name][:count]
-        agrees &= np.isclose(ours, theirs, 1e-2, 1e-2) if differences and name in _MEASURED else ours == theirs
+        agrees &= np.isclose(ours, theirs, slack, slack) if name in _MEASURED else ours == theirs
     if agrees.all() and row_count(recorded) == row_count(played):
         return {}
     row = count if agrees.all() else int(agrees.argmin())
