@@ -1,6 +1,6 @@
 """Summing a pair's contacts into a blow."""
 
-from crushform_gpu.kernels.algebra import greatest, left_of, length, vector
+from crushform_gpu.kernels.algebra import greatest, left_of, length, level, vector
 from crushform_gpu.kernels.internals import ti
 from crushform_gpu.kernels.launch import Float, Row, Vector, func
 from crushform_gpu.kernels.state import Impact, State
@@ -20,7 +20,7 @@ def delta_vs(s: State, blow: Row) -> Vector:
 def begin_blow(s: State, blow: Row, contact: Row) -> None:
     copy_fields(Impact, contact, blow)
     blow.impulse, blow.total, blow.force, blow.passed_on, blow.limit = 0.0, 0.0, 0.0, 0.0, 0.0
-    blow.speeds = vector(length(s.bodies[contact.a].velocity), length(s.bodies[contact.b].velocity))
+    blow.speeds = vector(length(level(contact.motion_a)), length(level(contact.motion_b)))
 
 
 @func

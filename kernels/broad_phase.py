@@ -11,6 +11,7 @@ from crushform_gpu.kernels.hashing import mix, u32
 from crushform_gpu.kernels.internals import hold, ti
 from crushform_gpu.kernels.launch import Float, Int, Kernel, Row, Vector, func, short_pass, threads
 from crushform_gpu.kernels.state import Grid, Mode, State, unless_stalled
+from crushform_gpu.kernels.tracks import jolt_room
 
 UNITS_PER_M = 16  # boxes are whole numbers of these
 CELL_SHIFT = 8  # a cell of the grid is 2^8 units, 16 m
@@ -127,7 +128,7 @@ def draw_boxes(c: Constants, s: State, is_parked: Int) -> None:
                 ahead = ti.max(ti.min(_LOOK_AHEAD_STEPS, _MOST_LOOK_AHEAD_M / (length(way) + 1e-6)), 1.0)
             elif mode == Mode.POSED.value:
                 way = level(body.path)
-                room += swing_room(body, body.path[2])
+                room += swing_room(body, body.path[2]) + jolt_room(s.tracks[n + 1])
             elif mode == Mode.TRUNK.value:
                 # Its square turns to face each vehicle, so a corner may point any way.
                 room, spare = TRUNK_ROOM_M + ARMING_M + length(body.centre) + 0.42 * body.half[0], 0.0

@@ -263,6 +263,7 @@ class Constants:
     fixture_count: int
     observer_count: int
     has_neighbours: bool  # whether any two bodies can meet
+    has_posed: bool
     tries_every_pair: bool  # scenes are so small that this beats a grid
     is_small: bool  # a CPU does its light work sooner with no threads
     pane_slots: int

@@ -10,7 +10,7 @@ from crushform_gpu.kernels.blows import add_impulse, begin_blow, delta_vs, inver
 from crushform_gpu.kernels.constants import Constants
 from crushform_gpu.kernels.contacts import LEAST_APPROACH
 from crushform_gpu.kernels.internals import ti
-from crushform_gpu.kernels.launch import Float, Int, Kernel, Row, func, short_pass, threads
+from crushform_gpu.kernels.launch import Float, Int, Kernel, Row, Vector, func, short_pass, threads
 from crushform_gpu.kernels.pair_memory import LEAST_RETURN, LEAST_SLAP, generation_of, prefetch_pair, remember
 from crushform_gpu.kernels.prefetch import ahead_of, prefetch
 from crushform_gpu.kernels.scrapes import extend_tracks, keep_marking_tracks, slides
@@ -22,6 +22,7 @@ LONGEST_CRASH_SECONDS = 0.15
 POSED_UNITS = 1 << 16  # of `Trunk.posed_delta_v` in 1 m/s
 _FOLLOWING_PARTINGS = 3  # so many parting times after a blow, whatever a pair still does is leaning
 _SCRAPING_PARTINGS = 4  # and this many pass between the hits of a scrape that goes on growing
+_LONGEST_WAIT = 4  # parting times for which a posed pair is remembered between two poses
 _LEAST_SHOVE = 1.0  # [m/s] in one step: a pair that was leaning has been rammed
 _LEAST_FOLLOWING, _FOLLOWING_SHARE = 0.05, 0.025  # [m/s], and of the hardest blow: less between blows is no hit
 _LEAST_PRESSING = 0.05  # [m/s^2] a lighter contact scrapes nothing
@@ -61,6 +62,15 @@ def _less_leaning(c: Constants, s: State, contact: Row, crash: Row, is_striking:
     return ti.select(counts, ti.min(contact.impulse * (1 - leaning / stopped), most), 0.0)
 
 
+@func
+def _touch_stamp(c: Constants, s: State, contact: Row) -> Vector:
+    """A posed pair is taken to touch until its next poses are due, however seldom they come."""
+    steps = 0
+    if contact.is_solved == 0:
+        steps = ti.min(s.vehicles[contact.a].path_steps, _LONGEST_WAIT * c.parting_steps)
+    return now(s, steps)
+
+
 def _is_slight(s: State, crash: Row) -> Int:
     return greatest(delta_vs(s, crash)) < clamp(_FOLLOWING_SHARE * crash.hardest, _LEAST_FOLLOWING, LEAST_APPROACH)
 
@@ -84,7 +94,7 @@ def _open(c: Constants, s: State, contact: Row, row: Int, stage: Int, is_strikin
         push(s.open_crashes, row)
     if contact.is_known == 0:
         crash.generation, crash.track_side, crash.worn, crash.hardest = generation_of(s, contact), 0, 0.0, 0.0
-        crash.touched, crash.follows_until, crash.glances_until = now(s), now(s), now(s)
+        crash.touched, crash.follows_until, crash.glances_until = _touch_stamp(c, s, contact), now(s), now(s)
     has_moved_on = contact.begins != 0 and contact.is_elsewhere != 0
     if has_moved_on and stage != Stage.OVER.value:
         _end_blow(c, s, crash, 0)
@@ -127,7 +137,7 @@ def _take_in(c: Constants, s: State, contact: Row) -> None:
         if is_driven:
             impulse = _less_leaning(c, s, contact, s.crashes[row], is_striking)
         if contact.impulse > 0 or not is_driven:
-            s.crashes[row].touched = now(s)
+            s.crashes[row].touched = _touch_stamp(c, s, contact)
     if is_striking or impulse > 0 or scrapes:
         if row < 0:
             row = remember(s, contact)

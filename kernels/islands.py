@@ -1,11 +1,11 @@
 """Islands: the contacts that must be solved together, each island's in the order of its pairs."""
 
-from crushform_gpu.kernels.algebra import stacked, vector
+from crushform_gpu.kernels.algebra import vector
 from crushform_gpu.kernels.broad_phase import enlist
 from crushform_gpu.kernels.constants import Constants
 from crushform_gpu.kernels.groups import clear_groups, join_group, sort_groups
 from crushform_gpu.kernels.internals import ti
-from crushform_gpu.kernels.launch import Int, Kernel, func, short_pass, threads
+from crushform_gpu.kernels.launch import Int, Kernel, Vector, func, short_pass, threads
 from crushform_gpu.kernels.pair_memory import likely_row, prefetch_pair, recall_crash
 from crushform_gpu.kernels.prefetch import ahead_of
 from crushform_gpu.kernels.state import State, Touch, unless_stalled
@@ -19,9 +19,9 @@ def _root(s: State, body: Int) -> Int:
 
 
 @func
-def _fill_mover(s: State, row: Int, n: Int, yields: Int) -> None:
+def _fill_mover(s: State, row: Int, n: Int, motion: Vector, yields: Int) -> None:
     body, mover = s.bodies[n], s.movers[row]
-    mover.velocity, mover.delta_v, mover.is_counted = stacked(body.velocity, body.spin), 0.0, 0
+    mover.velocity, mover.delta_v, mover.is_counted = motion, 0.0, 0
     mover.inverse_mass = ti.select(yields, vector(body.inverse_mass, body.inverse_mass, body.inverse_inertia), 0.0)
 
 
@@ -38,7 +38,8 @@ def join_islands(c: Constants, s: State) -> None:
         recall_crash(c, s, contact)
         for party in range(2):
             body = ti.select(party, contact.b, contact.a)
-            _fill_mover(s, 2 * n + party, body, ti.select(party, contact.yields_b, contact.yields_a))
+            motion = ti.select(party, contact.motion_b, contact.motion_a)
+            _fill_mover(s, 2 * n + party, body, motion, ti.select(party, contact.yields_b, contact.yields_a))
             s.bodies[body].island, s.bodies[body].mover = body, 0
             if body < c.vehicle_count and s.bodies[body].is_listed == 0:
                 enlist(s, body)
@@ -74,7 +75,7 @@ def isolate_contacts(c: Constants, s: State, every: Int) -> None:
         if every != 0 or contact.touch == Touch.STRUCK.value:
             contact.yields_a, contact.yields_b = 1, contact.b < c.vehicle_count or contact.yields_b != 0
             contact.mover_a, contact.mover_b = 2 * n, 2 * n + 1
-            _fill_mover(s, 2 * n, contact.a, 1)
-            _fill_mover(s, 2 * n + 1, contact.b, contact.yields_b)
+            _fill_mover(s, 2 * n, contact.a, contact.motion_a, 1)
+            _fill_mover(s, 2 * n + 1, contact.b, contact.motion_b, contact.yields_b)
             row = ti.atomic_add(s.counts.groups, 1)
             s.groups[row].first, s.groups[row].count, s.members[row].item = row, 1, n

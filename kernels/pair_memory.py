@@ -8,7 +8,6 @@ from typing import Any
 from crushform_gpu.kernels.algebra import greatest, length, total, vector
 from crushform_gpu.kernels.blows import inverse_masses
 from crushform_gpu.kernels.constants import Constants
-from crushform_gpu.kernels.contacts import LEAST_APPROACH
 from crushform_gpu.kernels.glancing import give_way, keep_giving_way
 from crushform_gpu.kernels.hashing import mix, u32
 from crushform_gpu.kernels.internals import ti
@@ -50,7 +49,7 @@ def remember(s: State, pair: Row) -> Int:
 
 
 @func
-def _find(s: State, pair: Row) -> Int:
+def find_crash(s: State, pair: Row) -> Int:
     slot = _first_slot(s, pair)
     while s.crash_slots[slot].claims != 0 and (s.crash_slots[slot].a != pair.a or s.crash_slots[slot].b != pair.b):
         slot = (slot + 1) & (s.crash_slots.rows - 1)
@@ -96,7 +95,7 @@ def _compare(c: Constants, s: State, contact: Row, crash: Row) -> None:
     if contact.is_solved == 0:
         # Nothing slows a posed pair, so one that has not parted strikes again only where a turn swings it in.
         if contact.touch == Touch.FIRST.value:
-            least = LEAST_APPROACH
+            least = contact.least_approach
         elif is_elsewhere and ti.abs(a.spin - b.spin) * length(moved) > contact.approach / 2:
             contact.touch = Touch.FIRST.value
     contact.is_elsewhere, contact.least_approach, contact.run_up = is_elsewhere, least, run_up
@@ -105,7 +104,7 @@ def _compare(c: Constants, s: State, contact: Row, crash: Row) -> None:
 @func
 def recall_crash(c: Constants, s: State, contact: Row) -> None:
     """Find the contact's pair in the table, and so its normal and how fast it must approach to begin a blow."""
-    row = _find(s, contact)
+    row = find_crash(s, contact)
     crash = s.crashes[ti.max(row, 0)]
     is_known = row >= 0 and _is_believed(c, s, crash)
     contact.crash, contact.is_known, contact.is_elsewhere = row, is_known, 0

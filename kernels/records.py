@@ -19,6 +19,7 @@ class Field:
     setting: str = ""  # the setting whose value it holds
     is_stamp: bool = False
     is_stored: bool = True  # in a checkpoint
+    may_lack: bool = False  # there; it is then 0
     first: int = 0  # its first word in the row
 
 
@@ -42,6 +43,11 @@ def setting(name: str, dtype: str = "f4") -> Any:
 def derived(field: Field) -> Any:
     """A field that no checkpoint holds, because it is scratch or is rebuilt from the others."""
     return replace(field, is_stored=False)
+
+
+def added(field: Field) -> Any:
+    """A field that older checkpoints lack."""
+    return replace(field, may_lack=True)
 
 
 class Record:

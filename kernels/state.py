@@ -8,8 +8,9 @@ from crushform_gpu.kernels.constants import CELL_M, Constants
 from crushform_gpu.kernels.internals import hold, ti
 from crushform_gpu.kernels.launch import Int, Row, Vector, func
 from crushform_gpu.kernels.messages import HitRow, Report
-from crushform_gpu.kernels.records import STAMP_BITS, Record, derived, floats, ints, stamp
+from crushform_gpu.kernels.records import STAMP_BITS, Record, added, derived, floats, ints, stamp
 from crushform_gpu.kernels.tables import Single, Table, Worklist
+from crushform_gpu.kernels.tracks import Track
 
 MAX_CRACKS = 4  # on a pane
 
@@ -86,6 +87,7 @@ class Vehicle(Record, align=8, by_column=True):
     has_velocity = ints()  # a posed vehicle that appears without one is not taken to be at rest
     posed_at = stamp()
     path_steps = ints()  # since the pose that its path starts from; 0: it has just appeared
+    given_mass_kg = added(floats())  # with a pose; 0: none
 
 
 class PartState(IntEnum):
@@ -225,6 +227,8 @@ class Contact(Impact, align=16, by_column=True):
     leaning = floats()  # [m/s] the most closing that tyres made in the last step, at any such in its island
     run_up = floats()  # [m/s] that throttles can have added since the last touch
     begins = ints()  # a blow
+    motion_a = floats(3)  # the velocity and spin that it is judged by
+    motion_b = floats(3)
 
 
 class Mover(Record):
@@ -376,6 +380,10 @@ class Counts(Record):
     shards_cut = ints()
     panes_kept_waiting = ints()
     panes_too_far = ints()
+    poses_too_fast = ints()
+    velocities_at_odds = ints()
+    collisions_unplaced = ints()
+    rows_refused = ints()
 
 
 class _Slot(Record):
@@ -415,6 +423,8 @@ class State:
         self.counts = Single(Counts)
         self.bodies = Table(Body, c.body_count + spare_bodies)  # the spare ones stand in for a log's vehicles
         self.vehicles = Table(Vehicle, c.vehicle_count)
+        self.tracks = Table(Track, 1 + c.vehicle_count * c.has_posed)  # row 0 stands still; then a row a vehicle
+        self.claims, self.claim_count = Table(ints(2)), 0  # the sorted pairs that a simulator says have collided
         self.parts = Table(PartRow, c.vehicle_count * c.part_slots)
         self.cracks = Table(Crack, c.vehicle_count * c.pane_slots * MAX_CRACKS)
         self.trunks = Table(Trunk, scene_count * c.tree_count)

@@ -1,7 +1,7 @@
 """How a kernel sees a table while it is traced: `table[n].field` reads that field, and can be assigned to."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from crushform_gpu.kernels.internals import Place, Traced, assign, at, expression, hold, is_vector, make_vector, ti
 from crushform_gpu.kernels.records import Field, Record
@@ -47,6 +47,10 @@ class Values(Traced):
 
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(name)
+
+    if TYPE_CHECKING:  # a kernel assigns to the variable, and not to the attribute
+
+        def __setattr__(self, name: str, value: Any) -> None: ...
 
 
 def copy_fields(record: type[Record], source: Row, target: Row) -> None:

@@ -57,7 +57,7 @@ def test_a_pair_that_has_parted_hits_again_at_once(make_world):
     world = make_world(fleet=TWO)
     for x_m in (0, 10, 0):
         world.set_poses(vehicle=[0, 1], x_m=[x_m, 5], y_m=0, yaw_deg=0)
-        world.step()
+        world.step(4)
     assert world.array("hits").tolist() == [[2, 2]]
 
 
@@ -107,7 +107,7 @@ def test_bad_poses_are_refused(make_world):
     with pytest.raises(cf.InputError, match="x_m"):
         world.set_poses(vehicle=0, x_m=np.nan, y_m=0, yaw_deg=0)
     with pytest.raises(cf.InputError, match="not posed"):
-        world.set_poses(vehicle=1, x_m=0, y_m=0, yaw_deg=0)
+        world.collide(vehicle=0, other=1)
     with pytest.raises(cf.InputError, match="cannot be driven"):
         world.drive(vehicle=0, throttle=1)
 

@@ -128,7 +128,22 @@ def test_without_history_steps_still_give_their_events(make_world):
     world = make_world(record=cf.Record(history=False))
     world.apply_hits(target="windshield", delta_v=15)
     assert "pane_broken" in set(world.step().kind)
-    assert world.table("events").empty and world.table("hits").empty and world.array("hits") == 1
+    assert world.table("events").empty and world.array("hits") == 1
+
+
+def test_without_history_the_hits_are_those_of_the_last_call(make_world, backend, tmp_path):
+    fleet = [cf.Fleet(speed=15), cf.Fleet(position_m=(6, 0))]
+    world, whole = (make_world(scenes=2, fleet=fleet, record=cf.Record(history=kept)) for kept in (False, True))
+    for own in (world, whole):
+        own.apply_hits(scene=1, vehicle=0, target="roof", delta_v=9)
+        own.step(30)
+    assert len(whole.table("hits")) == 5
+    world.save(tmp_path / "world.h5")
+    with cf.load_world(tmp_path / "world.h5", backend) as loaded:
+        for own in (world, loaded):
+            pd.testing.assert_frame_equal(own.table("hits", scene=1), whole.table("hits", scene=1))
+            own.step()
+            assert own.table("hits").empty
 
 
 def test_nothing_handed_out_or_in_is_the_engines_own(make_world):

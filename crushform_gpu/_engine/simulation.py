@@ -133,7 +133,7 @@ class Simulation:
     def _move(self) -> None:
         """One list of launches and one wait. Python then answers, and what it launches needs no wait of its own."""
         c, counts, collisions = self.setup.constants, self.exchange.counts, self.collisions
-        moves = bool(counts.awake or self.bodies.has_paths)
+        moves = bool(counts.awake or self.bodies.has_paths or collisions.has_claims)
         phases = self.broad_phase.if_stale() if moves or counts.held or counts.moving_parts else []
         if c.has_neighbours and (moves or counts.open_crashes):
             phases.append(collisions.contacts() if moves else collisions.open_crashes(cuts_short=False))
@@ -192,6 +192,7 @@ class Simulation:
             "wash": lambda rows: self.bodies.wash(rows["body"]),
             "drive": self.bodies.drive,
             "set_poses": self.bodies.set_poses,
+            "collide": self.collisions.claim,
             "reset": lambda rows: self._reset(rows["body"]),
         }
 
@@ -208,5 +209,6 @@ class Simulation:
         scenes = distinct(self.setup.population.local_scene[vehicles])
         self.damage.repair(vehicles, announce=False)
         self.bodies.start(vehicles)
+        self.collisions.forget_claims(vehicles)
         self.trees.reset(scenes)
         self.script.restart(scenes)

@@ -37,9 +37,12 @@ class Stored:
         self._arrays, self._prefix = arrays, prefix
 
     def __getitem__(self, name: str) -> Array:
-        if self._prefix + name not in self._arrays:
+        if not self.has(name):
             raise Mismatch(f"its state lacks {self._prefix}{name}")
         return np.asarray(self._arrays[self._prefix + name][()])
+
+    def has(self, name: str) -> bool:
+        return self._prefix + name in self._arrays
 
     def under(self, name: str) -> "Stored":
         return Stored(self._arrays, f"{self._prefix}{name}/")
@@ -66,6 +69,7 @@ class Stored:
     def rows(self, name: str, record: type[Record], count: int | None = None) -> Array:
         """The reverse of `fields_of`. Fields that are not stored are zero."""
         group, fields = self.under(name), {key: field for key, field in record.fields.items() if field.is_stored}
+        fields = {key: field for key, field in fields.items() if not field.may_lack or group.has(key)}
         rows = record.rows(len(group[next(iter(fields))]) if count is None else count)
         for key, field in fields.items():
             values = group.like(key, np.broadcast_to(np.int64(0), len(rows)) if field.is_stamp else rows[key])

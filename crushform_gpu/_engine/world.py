@@ -55,7 +55,7 @@ class World(Reader):
     def _adopt(self, simulation: Simulation) -> None:
         self._open: Simulation | None = simulation
         self._begun_by: dict[str, str] = {}
-        simulation.damage.totals.keeps_recent = True
+        simulation.damage.totals.keeps_recent = simulation.damage.history.keeps_last_call = True
         self._handlers: list[tuple[int, Callable[[pd.DataFrame], Any]]] = []
         words = simulation.setup.words
         self._categories = {
@@ -106,6 +106,7 @@ class World(Reader):
                     if (is_own := events["kind"] == kind).any():
                         handler(self._event_frame(take(events, is_own)))
         simulation.damage.totals.end_call()
+        simulation.damage.history.end_call()
         return self._event_frame(concatenate(blocks)) if blocks else self._no_events.copy()
 
     def on(self, kind: str, handler: Callable[[pd.DataFrame], Any]) -> None:
@@ -260,10 +261,19 @@ class World(Reader):
         present: ArrayLike = True,
         length_m: Numbers = None,
         width_m: Numbers = None,
+        mass_kg: Numbers = None,
     ) -> None:
-        """Move posed vehicles' box centres. The next step finds the first touches on the way from their last poses."""
+        """Move vehicles' box centres. The next step finds the crashes of posed ones on the way from their last poses.
+
+        A driven vehicle is simply put there, at rest unless `vx` and `vy` are given.
+        """
         given = self._arguments(locals(), "present")
         self._simulation.submit("set_poses", requests.pose_rows(self._simulation, given))
+
+    def collide(self, *, vehicle: ArrayLike, other: ArrayLike, scene: Numbers = None) -> None:
+        """Take a simulator's word that these posed vehicles have just collided. The next step makes the hits, once."""
+        given = self._arguments(locals(), "vehicle", "other")
+        self._simulation.submit("collide", requests.collision_rows(self._simulation, given))
 
     def reset(self, *, scene: Numbers = None) -> None:
         """Start these scenes afresh, their scripted inputs too. The clock, the history and the other scenes go on."""
@@ -272,7 +282,7 @@ class World(Reader):
         self._simulation.damage.totals.forget_recent(vehicles)
 
     def table(self, name: str, *, scene: Numbers = None) -> pd.DataFrame:
-        """One of the tables as it is now, of every scene or of some."""
+        """One of the tables as it is now, of every scene or of some. With no history, `hits` is the last call's."""
         return self._table(name, None, scene)
 
     def array(self, name: str) -> Array:
@@ -311,7 +321,7 @@ class World(Reader):
         if table == "events":
             rows = concatenate(simulation.events.blocks())
         else:
-            rows = concatenate(simulation.damage.history.blocks()) if table == "hits" else simulation.skipped.rows()
+            rows = simulation.damage.history.shown() if table == "hits" else simulation.skipped.rows()
         return rows if scenes is None else take(rows, np.isin(rows["scene"], scenes))
 
     def _lattice(self, body: int, time: float | None) -> Array:

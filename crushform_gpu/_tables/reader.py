@@ -18,7 +18,8 @@ from crushform_gpu._tables.columns import NAMED_TABLES, SPARSE_TABLES, TABLE_NAM
 if TYPE_CHECKING:
     import pandas as pd
 
-ARRAY_NAMES = tuple(name for name, column in TABLES["damage"].items() if not column.words)
+# The table that each array is a column of.
+ARRAYS = {name: table for table in ("vehicles", "damage") for name, column in TABLES[table].items() if not column.words}
 
 
 class Reader(ABC):
@@ -81,12 +82,12 @@ class Reader(ABC):
         return data_frame(shown)
 
     def _array(self, name: str, time: float | None) -> Array:
-        if name not in ARRAY_NAMES:
-            raise unknown_name("array", name, (*ARRAY_NAMES, "step_delta_v"))
-        columns = self._stored("damage", time, None, ("scene", "vehicle", name))
+        if name not in ARRAYS:
+            raise unknown_name("array", name, (*ARRAYS, "step_delta_v"))
+        columns = self._stored(ARRAYS[name], time, None, ("scene", "vehicle", name))
         if name in ("scene", "vehicle"):  # undamaged vehicles have these too
             columns = {"scene": self._population.scene, "vehicle": self._population.vehicle}
-        values = np.zeros((len(self._population.scenes), self._population.widest), TABLES["damage"][name].dtype)
+        values = np.zeros((len(self._population.scenes), self._population.widest), TABLES[ARRAYS[name]][name].dtype)
         values[self._population.local(columns["scene"]), columns["vehicle"]] = columns[name]
         return values
 

@@ -6,13 +6,16 @@ from crushform_gpu._arrays import Array, Columns, take
 from crushform_gpu._engine.device.exchange import Exchange
 from crushform_gpu._engine.geometry import directions, in_cells, placed
 from crushform_gpu._engine.setup.setup import Setup
+from crushform_gpu._engine.stored import Saved, Stored, fields_of
 from crushform_gpu._inputs.fixtures import tree_feet, wall_ends
 from crushform_gpu._inputs.population import DRIVEN
-from crushform_gpu.kernels import placing
-from crushform_gpu.kernels.placing import Controls, LoggedPose, Placement, PoseRow, Start
+from crushform_gpu.kernels import placing, poses
+from crushform_gpu.kernels.placing import Controls, LoggedPose, Party, Start
+from crushform_gpu.kernels.poses import PoseRow
 from crushform_gpu.kernels.records import ints
 from crushform_gpu.kernels.state import Body, Mode, State, Trunk
 from crushform_gpu.kernels.tables import Table
+from crushform_gpu.kernels.tracks import Track
 
 WALL_THICKNESS_M = 0.002  # contacts are swept, so a wall can be the line that the scenario gives
 _LOGGED_OVERLAP_M = 0.005  # a logged crash's boxes, which just touch, are moved this far into each other
@@ -25,6 +28,7 @@ class Bodies:
         self._starts, self._controls, self._poses, self._logged = map(Table, (Start, Controls, PoseRow, LoggedPose))
         self._chosen = Table(ints())
         self.role = np.zeros(setup.population.count, np.int8)  # who moves each vehicle
+        self._has_driven = not all(fleet.posed for fleet in setup.plan.scenario.fleet)
         self.has_paths = False  # a pose has come that no step has swept yet
         self.start(np.arange(setup.population.count, dtype=np.int32))
         self._place_fixtures()
@@ -95,20 +99,27 @@ class Bodies:
     def wash(self, vehicles: Array) -> None:
         placing.wash(self._state, self._chosen.lend(np.ascontiguousarray(vehicles, np.int32)), len(vehicles))
 
-    def set_poses(self, poses: Columns) -> None:
-        """Rows of distinct vehicles: position_m, yaw_deg, velocity (NaN: by the move), present, size_m (NaN: kept)."""
-        yaw, velocity, size = poses["yaw_deg"], poses["velocity"], poses["size_m"]
+    def set_poses(self, given: Columns) -> None:
+        """Rows of distinct vehicles: position_m, yaw_deg, present; velocity, size_m and any mass_kg, or NaN."""
+        yaw, velocity, size = given["yaw_deg"], given["velocity"], given["size_m"]
         rows = PoseRow.rows(
-            len(yaw), body=poses["body"], present=poses["present"], **in_cells(poses["position_m"]),
+            len(yaw), body=given["body"], present=given["present"], **in_cells(given["position_m"]),
             yaw_deg=yaw - 360 * np.rint(yaw * (1 / 360)),
         )  # fmt: skip
         if (has_velocity := ~np.isnan(velocity[:, 0])).any():
             rows["has_velocity"], rows["velocity"] = has_velocity, np.where(has_velocity[:, None], velocity, 0)
         if not (lacks_size := np.isnan(size)).all():
             rows["size_m"] = np.where(lacks_size, 0, size)
-        placing.set_poses(self._setup.constants, self._state, self._poses.lend(rows), len(rows))
+        if "mass_kg" in given:
+            rows["mass_kg"] = np.where(given["mass_kg"] == 0, -1, np.nan_to_num(given["mass_kg"]))
+        if self._has_driven:
+            rows["is_driven"] = self.role.take(given["body"]) == DRIVEN
+        self.pose(self._poses.lend(rows), len(rows))
+
+    def pose(self, rows: Table, count: int) -> None:
+        poses.set_poses(self._setup.constants, self._state, rows, count)
         self.has_paths = True
-        self._exchange.assume(pairs_are_stale=1)
+        self._exchange.assume(pairs_are_stale=1, awake=self._has_driven)
 
     def show_logged(self, poses: Columns, wakes_parts: bool) -> None:
         """Rows of body, position_m, yaw_deg, velocity, present, and distance_m. A later row of a vehicle wins."""
@@ -122,12 +133,30 @@ class Bodies:
         )  # fmt: skip
         placing.show_logged(self._setup.constants, self._state, self._logged.lend(rows), len(rows), wakes_parts)
 
+    def saved(self) -> Saved:
+        if self._setup.constants.has_posed:
+            yield from fields_of("tracks", Track, self._state.tracks.peek(self._state.tracks.rows))
+
+    def restore(self, stored: Stored) -> None:
+        """After the bodies. An older checkpoint knows only each vehicle's latest velocity."""
+        state = self._state
+        if stored.has("tracks/seconds"):
+            state.tracks.load(stored.rows("tracks", Track, state.tracks.rows))
+        elif count := state.tracks.rows - 1:
+            bodies, vehicles = state.bodies.first(count), state.vehicles.first(count)
+            motion = np.column_stack([bodies["velocity"], bodies["spin"]])
+            tracks = Track.rows(
+                count, seconds=vehicles["path_steps"] * self._setup.plan.step_seconds, seen=motion, motion=motion,
+                forecast=motion, has_velocity=vehicles["has_velocity"], lacks_forecast=1, lacks_earlier=1,
+            )  # fmt: skip
+            state.tracks.write(1 + np.arange(count), tracks)
+
 
 def logged_parties(crashes: Columns) -> Array:
-    """Two Placement rows for each of a log's crashes, about the first vehicle."""
+    """Two Party rows for each of a log's crashes, about the first vehicle."""
     position = crashes["position_m"] - crashes["position_m"][:, :1]
     position[:, 1] -= crashes["normal"] * _LOGGED_OVERLAP_M
     place = placed(position.reshape(-1, 2), crashes["yaw_deg"].ravel())
-    return Placement.rows(
+    return Party.rows(
         2 * len(position), body=crashes["body"].ravel(), **place, velocity=crashes["velocity"].reshape(-1, 2)
     )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from crushform_gpu._arrays import Array
+from crushform_gpu._arrays import Array, Columns
 from crushform_gpu._engine.device.denting import Denting
 from crushform_gpu._engine.device.exchange import Exchange, Phase
 from crushform_gpu._engine.setup.setup import Setup
@@ -12,7 +12,8 @@ from crushform_gpu.kernels.crash_hits import make_hits
 from crushform_gpu.kernels.crashes import track_crashes
 from crushform_gpu.kernels.islands import isolate_contacts, join_islands
 from crushform_gpu.kernels.pair_memory import rehash_crashes
-from crushform_gpu.kernels.placing import Placement, end_logged, touch_logged
+from crushform_gpu.kernels.placing import Party, end_logged, touch_logged
+from crushform_gpu.kernels.posed_contacts import find_posed_contacts
 from crushform_gpu.kernels.records import from_stamps
 from crushform_gpu.kernels.solver import solve_islands
 from crushform_gpu.kernels.state import Crash, CrashSlot, Stage, State
@@ -25,8 +26,8 @@ _LEAST_ROOM = 256
 class Collisions:
     def __init__(self, setup: Setup, state: State, exchange: Exchange, denting: Denting) -> None:
         self._c, self._state, self._exchange, self._denting = setup.constants, state, exchange, denting
-        self._has_posed = any(fleet.posed for fleet in setup.plan.scenario.fleet)
-        self._parties = Table(Placement)
+        self._population, self._parties = setup.population, Table(Party)
+        self._claims: Array = np.zeros((0, 2), np.int32)  # the pairs that the next step is to find in a crash
         if self._c.has_neighbours:
             self._reserve_contacts(max(_LEAST_ROOM, self._c.vehicle_count // 2))
             self._new_crash_table(max(_LEAST_ROOM, self._c.vehicle_count // 2))
@@ -56,18 +57,35 @@ class Collisions:
         state.ended.reserve(2 * rows)  # a contact may end its pair's blow and a new one
         return old
 
+    def claim(self, rows: Columns) -> None:
+        """Rows of a body and the `other` vehicle of its scene that a simulator says it has collided with."""
+        others = rows["body"] - self._population.vehicle[rows["body"]] + rows["other"]
+        self._claims = np.concatenate([self._claims, np.sort(np.stack([rows["body"], others], axis=1))], dtype=np.int32)
+
+    def forget_claims(self, vehicles: Array) -> None:
+        self._claims = self._claims[~np.isin(self._claims[:, 0], vehicles)]
+
+    @property
+    def has_claims(self) -> bool:
+        return bool(len(self._claims))
+
     def contacts(self) -> Phase:
+        self._state.claim_count = 0
+        if self.has_claims:
+            pairs, self._claims = np.unique(self._claims, axis=0), self._claims[:0]
+            self._state.claims.load(pairs)
+            self._state.claim_count = len(pairs)
         return Phase(self._collide, self._make_room_for_contacts)
 
     def _collide(self) -> None:
         c, state, may_have, counts = self._c, self._state, self._exchange.may_have, self._exchange.counts
-        if may_have(counts.pairs):
-            find_contacts(c, state, False)
+        if may_have(counts.pairs + state.claim_count):
+            find_posed_contacts(c, state) if c.has_posed else find_contacts(c, state, False)
         if may_have(counts.contacts):
             join_islands(c, state)
             if may_have(counts.groups):
                 solve_islands(c, state, True)
-            if self._has_posed and may_have(counts.posed_contacts):
+            if c.has_posed and may_have(counts.posed_contacts):
                 isolate_contacts(c, state, False)
                 solve_islands(c, state, False)
         self._track()
@@ -108,7 +126,7 @@ class Collisions:
         return Phase(launch, lambda: self._reserve_hits(3 * counts.ended + counts.scrapes))
 
     def solve_logged(self, parties: Array) -> None:
-        """Placement rows, two for each of a log's crashes at its first touch. Those that push are then `ended`."""
+        """Party rows, two for each of a log's crashes at its first touch. Those that push are then `ended`."""
         c, state, count = self._c, self._state, len(parties) // 2
         self._reserve_contacts(count)
         self._reserve_hits(4 * count)
@@ -136,9 +154,12 @@ class Collisions:
         is_recent = (rows["stage"] != Stage.OVER) | (state.step - from_stamps(rows["touched"]) <= self._c.parting_steps)
         rows = rows[is_recent & (rows["generation"] == generation)]
         yield from fields_of("crashes", Crash, rows[np.lexsort((rows["b"], rows["a"]))])
+        if self.has_claims:
+            yield "claims/pairs", self._claims
 
     def restore(self, stored: Stored) -> None:
         """After the bodies."""
+        self._claims = stored.columns("claims").get("pairs", self._claims)
         if len(rows := stored.rows("crashes", Crash)):
             self._new_crash_table(max(2 * len(rows), self._state.crashes.rows))
             self._rehash(Table.of(Crash, rows), len(rows))

@@ -1,5 +1,6 @@
 """The one wait of a step: phases are launched, and then their counts, reports and hits come back together."""
 
+import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -18,6 +19,19 @@ _HostCounts = Counts.structure()
 _TALLIED = [name for name in CLEARED if name not in ("reports", "paused")]
 _NO_REPORTS, _NO_HITS = Report.rows(0), HitRow.rows(0)
 _LEAST_OUTBOX = 1 << 9  # [words]
+_log = logging.getLogger("crushform_gpu")
+_NOTICES = {  # given once for a world; its `counts` go on counting
+    "poses_too_fast": (
+        "a posed vehicle keeps moving at over 200 m/s, so each pose is taken as a new appearance and makes no hit; "
+        "between two poses, make as many steps as the simulator's tick lasts"
+    ),
+    "velocities_at_odds": (
+        "a pose's vx and vy disagree with its move, and count in its place; they must be m/s along the world's axes, "
+        "and the steps between two poses must last as long as the simulator's tick"
+    ),
+    "collisions_unplaced": "collide named a vehicle that has had no pose, so that pair makes no hit",
+    "rows_refused": "a tensor on the device held a number that is not finite or is out of range; that row was left out",
+}
 
 
 class Phase(NamedTuple):
@@ -113,6 +127,8 @@ class Exchange:
         counts.hits, counts.reports, counts.paused = counts.hits * counts.paused, 0, 0
         for name in _TALLIED:
             if count := getattr(counts, name):
+                if name in _NOTICES and not self.tally[name]:
+                    _log.warning("%s", _NOTICES[name])
                 self.tally[name] += count
                 setattr(counts, name, 0)
         return answers

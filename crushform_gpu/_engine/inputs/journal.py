@@ -13,7 +13,7 @@ from crushform_gpu._errors import InputError
 from crushform_gpu._inputs.population import Population
 from crushform_gpu.kernels.state import State
 
-_OPERATIONS = ("apply_hits", "hit_pane_near", "repair", "wash", "drive", "set_poses", "reset")
+_OPERATIONS = ("apply_hits", "hit_pane_near", "repair", "wash", "drive", "set_poses", "collide", "reset")
 
 
 class Journal:

@@ -11,7 +11,7 @@ from crushform_gpu._engine.inputs.script import within_float32
 from crushform_gpu._engine.simulation import Simulation
 from crushform_gpu._errors import InputError, unknown_name
 from crushform_gpu._inputs.checks import target_number
-from crushform_gpu._inputs.population import DRIVEN, POSED
+from crushform_gpu._inputs.population import DRIVEN, LOGGED, POSED
 from crushform_gpu._inputs.scenario import MAX_DELTA_V
 from crushform_gpu._text.text import snake_case
 
@@ -93,8 +93,8 @@ def pane_rows(simulation: Simulation, given: Arguments) -> Columns:
     return given.rows(rows | {"breaks": given.number("breaks", 0, 1) > 0})
 
 
-def _require_role(simulation: Simulation, bodies: Array, role: int, advice: str) -> None:
-    if len(wrong := bodies[simulation.bodies.role.take(bodies) != role]):
+def _refuse(simulation: Simulation, wrong: Array, advice: str) -> None:
+    if len(wrong):
         raise InputError(
             f"vehicle {simulation.setup.population.vehicle[wrong[0]]} "
             f"of scene {simulation.setup.population.scene[wrong[0]]} {advice}"
@@ -109,7 +109,7 @@ def drive_rows(simulation: Simulation, given: Arguments, named_vehicles: bool) -
     is_driven = simulation.bodies.role[rows["body"]] == DRIVEN
     if not named_vehicles and is_driven.any():
         return {name: column[is_driven] for name, column in rows.items()}
-    _require_role(simulation, rows["body"], DRIVEN, "is posed from outside, so it cannot be driven")
+    _refuse(simulation, rows["body"][~is_driven], "is posed from outside, so it cannot be driven")
     return rows
 
 
@@ -126,9 +126,22 @@ def pose_rows(simulation: Simulation, given: Arguments) -> Columns:
         "velocity": given.vector("vx", "vy", low=-1e4, high=1e4, default=np.nan, where=where),
         "size_m": given.vector("length_m", "width_m", low=0.1, high=1000, default=np.nan, where=where),
     }
+    if given.has("mass_kg"):
+        rows["mass_kg"] = given.number("mass_kg", 0, 1e7, default=np.nan, where=where)
     rows = last_of_each(given.rows(rows))
-    _require_role(simulation, rows["body"], POSED, "is not posed; make its fleet with posed=True")
+    if simulation.setup.plan.assets.traffic:
+        _refuse(simulation, rows["body"][simulation.bodies.role[rows["body"]] == LOGGED], "goes where its log says")
     return rows
+
+
+def collision_rows(simulation: Simulation, given: Arguments) -> Columns:
+    population = simulation.setup.population
+    rows = given.rows({"other": given.number("other", 0, 2**31, dtype=float)})
+    others = population.select(population.scene[rows["body"]], rows["other"])
+    _refuse(simulation, others[others == rows["body"]], "cannot collide with itself")
+    both = np.concatenate([rows["body"], others])
+    _refuse(simulation, both[simulation.bodies.role[both] != POSED], "is not posed; make its fleet with posed=True")
+    return rows | {"other": population.vehicle[others]}
 
 
 def damage_in_boxes(simulation: Simulation, given: Arguments) -> BoxDamage:

@@ -6,9 +6,10 @@ from crushform_gpu._arrays import Array, Columns, concatenate, order_by, rank_in
 from crushform_gpu._engine.geometry import on_map
 from crushform_gpu._engine.ledger import Ledger
 from crushform_gpu._engine.setup.setup import Setup
-from crushform_gpu._engine.stored import Saved, Stored
+from crushform_gpu._engine.stored import Saved, Stored, fields_of, named
 from crushform_gpu._tables.columns import SCRAPE_COLUMNS, empty, spread, typed
 from crushform_gpu._tables.words import Other
+from crushform_gpu.kernels.messages import HitRow
 from crushform_gpu.kernels.records import joined
 
 CRASHES_PER_SCENE = 10**9  # a crash's number is its scene x this + its count there, whatever else runs
@@ -21,6 +22,10 @@ class HitHistory:
         self._raw: list[tuple[int, Array]] = []  # batches, each with its step
         self._raw_count = 0
         self._ledger = Ledger()
+        # With no history: the batches since `World.step` last ended, and those that it covered.
+        self.keeps_last_call = False
+        self._recent: list[tuple[int, Array]] = []
+        self._last_call: list[tuple[int, Array]] = []
         self._crash_counts = np.zeros(len(setup.population.scenes), np.int64)
 
     def add(self, step: int, hits: Array) -> None:
@@ -29,6 +34,19 @@ class HitHistory:
                 self._convert()
             self._raw.append((step, hits))
             self._raw_count += len(hits)
+        elif self.keeps_last_call:
+            self._recent.append((step, hits))
+
+    def end_call(self) -> None:
+        self._last_call, self._recent = self._recent, []
+
+    def shown(self) -> Columns:
+        """For a World: all of them; or with no history, those of the last call of `step`, numbered from 0 in it."""
+        if self._setup.settings.keeps_history:
+            return concatenate(self.blocks())
+        last = HitHistory(self._setup)
+        last._raw = self._last_call
+        return concatenate(last.blocks())
 
     def blocks(self) -> list[Columns]:
         """By time, then by scene and vehicle, then in the order applied."""
@@ -86,7 +104,16 @@ class HitHistory:
         self._convert()
         yield "hits/crash_counts", self._crash_counts
         yield from self._ledger.saved("hits/history")
+        for name, batches in (("recent", self._recent), ("last_call", self._last_call)):
+            if batches:
+                steps, rows = zip(*batches, strict=True)
+                yield from named(f"hits/{name}_batches", {"step": steps, "count": [len(own) for own in rows]})
+                yield from fields_of(f"hits/{name}", HitRow, joined(list(rows)))
 
     def restore(self, stored: Stored) -> None:
         stored.under("hits").fill(crash_counts=self._crash_counts)
         self._ledger.restore(stored, "hits/history")
+        for name, batches in (("recent", self._recent), ("last_call", self._last_call)):
+            if sizes := stored.columns(f"hits/{name}_batches"):
+                rows = np.split(stored.rows(f"hits/{name}", HitRow), np.cumsum(sizes["count"])[:-1])
+                batches[:] = zip(sizes["step"].tolist(), rows, strict=True)

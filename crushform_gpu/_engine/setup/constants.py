@@ -50,6 +50,7 @@ def build_constants(population: Population, variants: Variants) -> k.Constants:
         fixture_count=fixtures,
         observer_count=len(plan.scenario.observer),
         has_neighbours=largest > 1 and bool(plan.scenario.fleet),
+        has_posed=any(fleet.posed for fleet in plan.scenario.fleet),
         tries_every_pair=largest <= SMALL_SCENE,
         pane_slots=variants.pane_slots,
         part_slots=variants.part_slots,

@@ -72,7 +72,7 @@ def restore(simulation: Simulation, stored: Stored, lattices: Iterable[tuple[Arr
 
 def _plain_systems(s: Simulation) -> tuple[_System, ...]:
     units = s.glass, s.hinges, s.trees, s.parts, s.shards
-    return *units, s.collisions, s.events, s.damage.history, s.script, s.skipped, s.journal, s.frames
+    return s.bodies, *units, s.collisions, s.events, s.damage.history, s.script, s.skipped, s.journal, s.frames
 
 
 def _refit(simulation: Simulation, vehicles: Array) -> None:
