@@ -7,7 +7,7 @@ rules for live poses and for logs alike.
 
 from enum import IntEnum
 
-from crushform_gpu.kernels.algebra import dot, heading_of, left_of, length, level, stacked, turned, vector
+from crushform_gpu.kernels.algebra import cross2, dot, heading_of, left_of, length, level, stacked, turned, vector
 from crushform_gpu.kernels.contacts import LEAST_APPROACH, TOUCH_M, Sweep, first_touch
 from crushform_gpu.kernels.internals import ti
 from crushform_gpu.kernels.launch import Float, Int, Row, Vector, func
@@ -51,7 +51,7 @@ def slack_of(a: Row, b: Row) -> Float:
 
 
 def _motion(track: Row, are_in_lanes: Int) -> Vector:
-    """With only one move to go by, a step aside is a change of lane only next to a vehicle that goes the same way."""
+    """With only one move to go by, a step aside is a change of lane only beside a vehicle that keeps to its own."""
     return ti.select(are_in_lanes | track.has_last | track.is_given, track.motion, track.seen)
 
 
@@ -113,7 +113,8 @@ def meet(
     before_a, before_b, is_late = pair.motion_a, pair.motion_b, False
     first_way, last_way = _Way.PATHS.value, ti.select(is_claimed, _Way.SHORTEST.value, _Way.PATHS.value)
     if has_tracks:
-        are_in_lanes = dot(first.heading, second.heading) > _PARALLEL
+        aside = ti.abs(vector(cross2(first.heading, level(a.seen)), cross2(second.heading, level(b.seen))))
+        are_in_lanes = dot(first.heading, second.heading) > _PARALLEL and any(aside < 2 * GENTLE_SPEED)
         before_a, before_b = _motion(a, are_in_lanes), _motion(b, are_in_lanes)
         pair.motion_a, pair.motion_b = before_a, before_b
         if not is_recent:
