@@ -17,7 +17,7 @@ def mix(key: ArrayLike, value: ArrayLike) -> Array:
         return np.asarray(bits ^ (bits >> 16))
 
 
-def scene_key(seed: int, scene: ArrayLike) -> Array:
+def scene_key(seed: int | Array, scene: ArrayLike) -> Array:
     return mix(mix(mix(0, seed >> 32), seed & 0xFFFFFFFF), scene)
 
 

@@ -11,6 +11,7 @@ from crushform_gpu._errors import CrushformError
 _DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 _TAICHIS_DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so"
 _OUT_OF_MEMORY, _MEMORY_POOLS_SUPPORTED = 2, 115
+_MEMORY_TYPE, _DEVICE_ORDINAL, _DEVICE_MEMORY, _NO_TIMING = 2, 9, 2, 2
 
 
 @cache
@@ -104,5 +105,34 @@ def upload(target: int, source: int, words: int) -> None:
 
 
 def download(target: int, source: int, words: int) -> None:
+    download_bytes(target, source, 4 * words)
+
+
+def download_bytes(target: int, source: int, count: int) -> None:
     """Waits for the device."""
-    _check(enter().cuMemcpyDtoH_v2(c_void_p(target), c_void_p(source), c_size_t(4 * words)))
+    _check(enter().cuMemcpyDtoH_v2(c_void_p(target), c_void_p(source), c_size_t(count)))
+
+
+@cache
+def _has_several() -> bool:
+    return len(device_names()) > 1
+
+
+def device_of(address: int) -> int:
+    """The number of the GPU whose own memory this is; -1 for any other, such as the host's."""
+    memory, number = ctypes.c_int(), ctypes.c_int()
+    is_unknown = enter().cuPointerGetAttribute(byref(memory), _MEMORY_TYPE, c_void_p(address))
+    if is_unknown or memory.value != _DEVICE_MEMORY:
+        return -1
+    if _has_several():
+        _check(_driver().cuPointerGetAttribute(byref(number), _DEVICE_ORDINAL, c_void_p(address)))
+    return number.value
+
+
+def order_streams(first: int, then: int) -> None:
+    """Have one stream wait for what has been launched on another. The host does not wait."""
+    event, driver = c_void_p(), enter()
+    _check(driver.cuEventCreate(byref(event), _NO_TIMING))
+    _check(driver.cuEventRecord(event, c_void_p(first)))
+    _check(driver.cuStreamWaitEvent(c_void_p(then), event, 0))
+    _check(driver.cuEventDestroy_v2(event))

@@ -1,6 +1,7 @@
 """The one place that imports Taichi and reaches beneath its public interface. It holds for the version that we pin."""
 
 import contextlib
+import ctypes
 import io
 import linecache
 import os
@@ -159,10 +160,17 @@ def start(backend: str, threads: int | None) -> None:
         "cache_loop_invariant_global_vars": False,
         "make_thread_local": False,
     }
+    if backend == "cpu":
+        options["num_compile_threads"] = 0  # a forked child has none of them, and would wait for ever
     with contextlib.redirect_stdout(io.StringIO()):
         ti.init(arch=getattr(ti, backend), **options, **({"cpu_max_num_threads": threads} if threads else {}))
     if _impl.current_cfg().arch != getattr(ti, backend):
         raise RuntimeError("Taichi chose another backend")
+
+
+def never_end() -> None:
+    """For a forked child, in which ending Taichi at exit would wait for threads that are not there."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(_impl.get_runtime().prog))
 
 
 class Compiled:

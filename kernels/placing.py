@@ -40,6 +40,7 @@ class Start(Placement):
     half = floats(2)
     inverse_mass = floats()
     inverse_inertia = floats()
+    is_posed = ints()
     controls = floats(3)  # throttle, brake, steer
 
 
@@ -49,7 +50,7 @@ class LoggedPose(Placement):
 
 
 class Controls(Record):
-    body = ints()
+    body = ints()  # -1: the row was refused
     throttle = floats()
     brake = floats()
     steer = floats()
@@ -84,7 +85,7 @@ def start_vehicles(s: State, starts: Any, count: Int) -> None:
         body.generation, body.is_shaken = body.generation + 1, 0
         vehicle.definition, vehicle.key, vehicle.scale = start.definition, start.key, start.scale
         vehicle.aim_count, vehicle.dent_count, vehicle.repairs, vehicle.has_pose = 0, 0, 0, 0
-        vehicle.given_mass_kg = 0.0
+        vehicle.given_mass_kg, vehicle.is_posed = 0.0, start.is_posed
         enlist(s, start.body)
 
 
@@ -92,14 +93,13 @@ def start_vehicles(s: State, starts: Any, count: Int) -> None:
 def drive(c: Constants, s: State, rows: Any, count: Int, has_throttle: Int, has_brake: Int, has_steer: Int) -> None:
     for n in range(short_pass(count)):
         given = rows[n]
-        body = s.bodies[given.body]
-        body.throttle = ti.select(has_throttle, given.throttle, body.throttle)
-        body.brake, body.steer = (
-            ti.select(has_brake, given.brake, body.brake),
-            ti.select(has_steer, given.steer, body.steer),
-        )
-        if body.mode == Mode.ASLEEP.value and body.throttle != 0:
-            wake(c, s, given.body)
+        if given.body >= 0:
+            body = s.bodies[given.body]
+            body.throttle = ti.select(has_throttle, given.throttle, body.throttle)
+            body.brake = ti.select(has_brake, given.brake, body.brake)
+            body.steer = ti.select(has_steer, given.steer, body.steer)
+            if body.mode == Mode.ASLEEP.value and body.throttle != 0:
+                wake(c, s, given.body)
 
 
 @Kernel

@@ -24,7 +24,6 @@ class PoseRow(Record):
     mass_kg = floats()  # 0: as it is; under 0: by its size again
     present = ints()
     has_velocity = ints()
-    is_driven = ints()
 
 
 @func
@@ -45,7 +44,7 @@ def _resize(c: Constants, pose: Row, body: Row, vehicle: Row) -> None:
     half, mass = whole * level(scale) / 100, ti.select(given > 0, given, definition.stated_mass_kg)
     if mass == 0:
         mass = definition.mass_kg * scale[0] * scale[1] * scale[2]
-    if pose.is_driven == 0 or any(scale != vehicle.scale):  # crush may have shrunk a driven one's box
+    if vehicle.is_posed != 0 or any(scale != vehicle.scale):  # crush may have shrunk a driven one's box
         body.half, body.centre = half, 0.0
     vehicle.scale, vehicle.given_mass_kg = scale, given
     body.inverse_mass, body.inverse_inertia = 1 / mass, 3 / (mass * dot(half, half))
@@ -117,11 +116,11 @@ def set_poses(c: Constants, s: State, poses: Any, count: Int) -> None:
         pose = poses[n]
         if pose.body >= 0:
             body, vehicle, mode = s.bodies[pose.body], s.vehicles[pose.body], Mode.ABSENT.value
-            track = s.tracks[ti.select(pose.is_driven, 0, pose.body + 1)]
+            track = s.tracks[ti.select(vehicle.is_posed, pose.body + 1, 0)]
             if pose.present != 0:
                 if any(pose.size_m > 0) or pose.mass_kg != 0:
                     _resize(c, pose, body, vehicle)
-                if pose.is_driven != 0:
+                if vehicle.is_posed == 0:
                     mode = Mode.AWAKE.value
                     _place_driven(pose, body)
                 else:

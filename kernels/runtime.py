@@ -29,10 +29,30 @@ class _Started:
     # Mesa's software Vulkan ends a block when its first vector of threads ends, if they differ in how many atomics
     # they make; and it ends a thread's loops after 65,535 turns in all.
     is_software: bool = False
+    is_forked: bool = False  # from a process that had started it; Taichi's threads and a GPU's context stay behind
 
 
 started = _Started()
 turn = threading.RLock()  # Taichi has one compiler and one thread pool, so host threads take turns
+
+
+def _after_fork() -> None:
+    turn.release()
+    if started.backend:
+        started.is_forked = True
+        internals.never_end()
+
+
+if hasattr(os, "register_at_fork"):  # Windows has no fork
+    os.register_at_fork(before=turn.acquire, after_in_parent=turn.release, after_in_child=_after_fork)
+
+
+def refuse_forked_gpu() -> None:
+    if started.is_forked and not on_cpu():
+        raise CrushformError(
+            f"this process was forked from one that had started {started.backend}, which a child cannot use; "
+            'start it with spawn: multiprocessing.get_context("spawn"), or AsyncVectorEnv(..., context="spawn")'
+        )
 
 
 def on_cpu() -> bool:
@@ -45,6 +65,7 @@ def start(backend: str = "auto") -> str:
         raise unknown_name("backend", backend, BACKENDS)
     with turn:
         if started.backend:
+            refuse_forked_gpu()
             if backend not in ("auto", started.backend):
                 raise InputError(
                     f"this process already runs on {started.backend}; start another for backend {backend!r}"
@@ -58,6 +79,12 @@ def start(backend: str = "auto") -> str:
         if failure := _start(name):
             raise InputError(f"backend {name!r} is not available: {failure}; try --backend cpu")
         return name
+
+
+def start_like(backend: str) -> str:
+    """The backend that some state was made on, where it has the same bits, if it is here and no other runs."""
+    is_here = backend == "cpu" or backend in real_gpu_backends()
+    return start(backend if is_here and not started.backend else "auto")
 
 
 def _start(backend: str) -> str:

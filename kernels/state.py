@@ -83,6 +83,7 @@ class Vehicle(Record, align=8, by_column=True):
     greatest = floats(3)
     repairs = ints()  # since its scene began, so that a pane breaks anew each time
     epoch = derived(ints())  # counts repairs and resets, which end its shards
+    is_posed = derived(ints())  # from outside, as its fleet says
     has_pose = ints()
     has_velocity = ints()  # a posed vehicle that appears without one is not taken to be at rest
     posed_at = stamp()

@@ -18,7 +18,9 @@ from crushform_gpu.kernels.views import BLOCK_ROWS
 _WORDS_A_COPY = 1 << 22  # bounds the staging memory of a GPU's reads and writes
 
 
-class _Words(Argument):
+class Words(Argument):
+    """Any memory, as a kernel's table of plain words."""
+
     element = ints()
 
     def __init__(self, buffer: Buffer) -> None:
@@ -51,7 +53,7 @@ def _upload(buffer: Buffer, words: Array) -> None:
     elif isinstance(buffer, CudaBuffer):
         cuda.upload(buffer.address, words.ctypes.data, len(words))
     elif len(words):
-        _copy(_Words(HostBuffer(words)), _Words(buffer), len(words))
+        _copy(Words(HostBuffer(words)), Words(buffer), len(words))
 
 
 def _download(buffer: Buffer, count: int) -> Array:
@@ -61,7 +63,7 @@ def _download(buffer: Buffer, count: int) -> Array:
     if isinstance(buffer, CudaBuffer):
         cuda.download(words.ctypes.data, buffer.address, count)
     elif count:
-        _copy(_Words(buffer), _Words(HostBuffer(words)), count)
+        _copy(Words(buffer), Words(HostBuffer(words)), count)
     return words
 
 
@@ -111,7 +113,7 @@ class Table(Argument):
         if isinstance(old, HostBuffer):
             _upload(self.buffer, old.values[:words])
         elif words:
-            _copy(_Words(old), _Words(self.buffer), words)
+            _copy(Words(old), Words(self.buffer), words)
 
     @property
     def host(self) -> Array:
@@ -163,7 +165,7 @@ class Table(Argument):
 
     @property
     def as_words(self) -> Any:
-        return _Words(self.buffer)
+        return Words(self.buffer)
 
     def first(self, count: int) -> Array:
         """A copy of the first rows."""
@@ -208,8 +210,8 @@ class Table(Argument):
             if into_table:
                 _upload(values, own.ravel())
             _copy_rows(
-                _Words(self.buffer), self.words, block, _Words(numbers), len(chosen), first, words.shape[1],
-                _Words(values), into_table,
+                Words(self.buffer), self.words, block, Words(numbers), len(chosen), first, words.shape[1],
+                Words(values), into_table,
             )  # fmt: skip
             if not into_table:
                 own[...] = _download(values, own.size).reshape(own.shape)

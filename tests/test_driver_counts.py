@@ -79,3 +79,19 @@ def test_many_hits_on_one_vehicle_launch_no_more_than_one(make_world, counted):
 
     launches(1)  # loads the kernels
     assert launches(300) <= launches(1)
+
+
+@pytest.mark.parametrize("history", [False, True])
+def test_tensors_on_the_device_do_not_pass_through_the_host(make_world, counted, history):
+    source = make_world(scenes=5000, fleet=[cf.Fleet(count=4, speed=9)])
+    world = make_world(scenes=5000, fleet=[cf.Fleet(count=4, posed=True)], record=cf.Record(history=history))
+
+    def tick():
+        world.set_poses(**{name: source.array(name, on_device=True) for name in ("x_m", "y_m", "yaw_deg", "vx", "vy")})
+        source.drive(throttle=world.array("step_delta_v", on_device=True))
+        return world.array("max_dent_cm", on_device=True)
+
+    tick()
+    _, cost = counted(tick)
+    assert cost["waits"] == 0 and cost["bytes"] < 1000
+    np.testing.assert_array_equal(world.array("x_m"), source.array("x_m"))

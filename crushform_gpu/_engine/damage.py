@@ -54,9 +54,13 @@ class Damage:
         self._denting, self._events, self._shards = denting, events, shards
         self._glass, self._hinges, self._trees = glass, hinges, trees
         self.totals, self.history = HitTotals(setup), HitHistory(setup)
-        self._repairs_itself = bool(setup.settings.auto_repair_steps.any())
-        self.auto_repairs = Alarms(setup.population.count * self._repairs_itself)
+        self._repairs_itself, self.auto_repairs = False, Alarms(0)
         self.impacts_turn = 0  # in which shards were last asked for their impacts
+        self.read_settings()
+
+    def read_settings(self) -> None:
+        if (repairs := bool(self._setup.settings.auto_repair_steps.any())) != self._repairs_itself:
+            self._repairs_itself, self.auto_repairs = repairs, Alarms(self._setup.population.count * repairs)
 
     def run(
         self, phases: Sequence[Phase], lent: tuple[Table, Array] | None = None, has_crashed: bool = False

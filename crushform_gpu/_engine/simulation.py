@@ -16,9 +16,11 @@ from crushform_gpu._engine.device.lattices import Lattices
 from crushform_gpu._engine.device.overlaps import may_overlap, refuse_overlaps
 from crushform_gpu._engine.device.parts import Parts
 from crushform_gpu._engine.device.shards import Shards
+from crushform_gpu._engine.inputs.device_rows import DeviceRows
 from crushform_gpu._engine.inputs.journal import Journal
 from crushform_gpu._engine.inputs.script import Script
 from crushform_gpu._engine.inputs.skipped import AFTER_THE_END, NOT_CLOSING, Skipped
+from crushform_gpu._engine.results.device_arrays import DeviceArrays
 from crushform_gpu._engine.results.events import Events
 from crushform_gpu._engine.results.frames import Frames
 from crushform_gpu._engine.results.snapshot import Snapshot
@@ -56,6 +58,7 @@ class Simulation:
         self.damage = Damage(setup, state, exchange, lattices, self.denting, events, self.shards, *units)
         self.script, self.skipped, self.journal = Script(setup, state), Skipped(setup), Journal(setup, state)
         self.snapshot = Snapshot(setup, state, lattices, self.parts, self.shards, self.damage, *units)
+        self.device_arrays = DeviceArrays(setup, state, lattices, self.damage.totals)
         self.frames = Frames(setup, state, self.snapshot)
         self._is_stirred = False  # something has been done to it since the last step
         if setup.constants.has_neighbours and may_overlap(plan):
@@ -193,22 +196,49 @@ class Simulation:
             "drive": self.bodies.drive,
             "set_poses": self.bodies.set_poses,
             "collide": self.collisions.claim,
-            "reset": lambda rows: self._reset(rows["body"]),
+            "reset": self._reset,
         }
 
-    def submit(self, operation: str, rows: Columns) -> Any:
+    def submit(self, operation: str, rows: Columns | DeviceRows) -> Any:
         """Journal and do one of the operations."""
+        if isinstance(rows, DeviceRows):
+            return self._submit_from_device(operation, rows)
         if not row_count(rows):
             return np.zeros(0, bool)
         self.journal.add(operation, rows)
         self._is_stirred = True
         return self._operations()[operation](rows)
 
-    def _reset(self, vehicles: Array) -> None:
-        """Every vehicle of some scenes."""
+    def _submit_from_device(self, operation: str, rows: DeviceRows) -> None:
+        self.journal.add(operation, rows._replace(sources=[]))
+        self._is_stirred = True
+        self.exchange.borrow(rows.sources)
+        if operation == "drive":
+            self.bodies.control(rows.table, rows.table.rows, rows.given)
+        else:
+            self.bodies.pose(rows.table, rows.table.rows)
+
+    def _reset(self, rows: Columns) -> None:
+        """Every vehicle of some scenes, perhaps with its scene's new `seed`."""
+        vehicles = rows["body"]
         scenes = distinct(self.setup.population.local_scene[vehicles])
         self.damage.repair(vehicles, announce=False)
+        if "seed" in rows:
+            self.setup.plan.seeds = self.setup.plan.with_seeds(self.setup.population.scene[vehicles], rows["seed"])
+            self._redraw(scenes)
         self.bodies.start(vehicles)
         self.collisions.forget_claims(vehicles)
         self.trees.reset(scenes)
         self.script.restart(scenes)
+
+    def _redraw(self, local_scenes: Array) -> None:
+        """All that a seed decides, but for the vehicles' starts."""
+        plan = self.setup.plan
+        if has_new_settings := any(draw.form != "sweep" for draw in plan.setting_draws):
+            self.setup.redraw_settings()
+            for system in (self.bodies, self.glass, self.hinges, self.shards, self.damage):
+                system.read_settings()
+        if plan.has_random("wall", "tree") or (has_new_settings and plan.tree_count):
+            self.bodies.redraw_fixtures(local_scenes)
+        if plan.has_random("hit", "repair", "wash"):
+            self.script.draw()

@@ -1,9 +1,10 @@
 """The World: a simulation that a program drives step by step."""
 
 import os
+import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, overload
 
 import numpy as np
 import pandas as pd
@@ -19,14 +20,14 @@ from crushform_gpu._errors import CrushformError, InputError, unknown_name
 from crushform_gpu._files import check_output
 from crushform_gpu._inputs.budget import require_memory
 from crushform_gpu._inputs.checks import checked_plan
-from crushform_gpu._inputs.plan import Plan
 from crushform_gpu._inputs.population import Population
 from crushform_gpu._inputs.scenario import Scenario
 from crushform_gpu._runfile.opening import other_release, verified
-from crushform_gpu._runfile.stored_plan import read_assets, read_scenario
+from crushform_gpu._runfile.stored_plan import final_plan
 from crushform_gpu._tables.columns import HISTORY_TABLES, TABLES, empty
 from crushform_gpu._tables.reader import Reader, as_array
 from crushform_gpu._tables.words import Event
+from crushform_gpu.kernels import runtime
 
 try:
     from pandas.api.internals import create_dataframe_from_blocks
@@ -189,11 +190,10 @@ class World(Reader):
         """Press a patch, by default the whole face, flat to a depth that no per-hit cap limits."""
         return self._hit(self._arguments(locals() | {"kind": "impact", "at": "middle"}, "depth_cm"))
 
-    def _arguments(self, keywords: dict[str, Any], *required: str) -> Arguments:
+    def _arguments(self, keywords: dict[str, Any], *required: str, gathers: bool = False) -> Arguments:
         """From a method's `locals()`, taken before it has any of its own."""
-        return Arguments(
-            self._population, {name: value for name, value in keywords.items() if name != "self"}, required
-        )
+        keywords = {name: value for name, value in keywords.items() if name != "self"}
+        return Arguments(self._population, keywords, required, gathers and self.backend == "cuda")
 
     def _hit(self, given: Arguments) -> Array:
         return given.shaped(self._simulation.submit("apply_hits", requests.hit_rows(self._simulation, given)))
@@ -245,7 +245,7 @@ class World(Reader):
         steer: Numbers = None,
     ) -> None:
         """Set throttle (-1 to 1), brake (0 to 1) and steer (-1 to 1, left above 0). One left out stays as it is."""
-        given = self._arguments(locals())
+        given = self._arguments(locals(), gathers=True)
         self._simulation.submit("drive", requests.drive_rows(self._simulation, given, vehicle is not None))
 
     def set_poses(
@@ -267,7 +267,7 @@ class World(Reader):
 
         A driven vehicle is simply put there, at rest unless `vx` and `vy` are given.
         """
-        given = self._arguments(locals(), "present")
+        given = self._arguments(locals(), "present", gathers=True)
         self._simulation.submit("set_poses", requests.pose_rows(self._simulation, given))
 
     def collide(self, *, vehicle: ArrayLike, other: ArrayLike, scene: Numbers = None) -> None:
@@ -275,18 +275,32 @@ class World(Reader):
         given = self._arguments(locals(), "vehicle", "other")
         self._simulation.submit("collide", requests.collision_rows(self._simulation, given))
 
-    def reset(self, *, scene: Numbers = None) -> None:
-        """Start these scenes afresh, their scripted inputs too. The clock, the history and the other scenes go on."""
-        vehicles = self._population.in_scenes(self._local_scenes(scene))
-        self._simulation.submit("reset", {"body": vehicles})
-        self._simulation.damage.totals.forget_recent(vehicles)
+    def reset(self, *, scene: Numbers = None, seed: Numbers = None) -> None:
+        """Start these scenes afresh, their scripted inputs too. The clock, the history and the other scenes go on.
+
+        With a `seed`, or one for each, they are drawn as in a scenario with that seed. Without, they are drawn as last.
+        """
+        rows = requests.reset_rows(self._simulation, self._local_scenes(scene), scene, seed)
+        self._simulation.submit("reset", rows)
+        self._simulation.damage.totals.forget_recent(rows["body"])
 
     def table(self, name: str, *, scene: Numbers = None) -> pd.DataFrame:
         """One of the tables as it is now, of every scene or of some. With no history, `hits` is the last call's."""
         return self._table(name, None, scene)
 
-    def array(self, name: str) -> Array:
-        """(scenes, vehicles): a numeric column of `damage`; or `step_delta_v`, summed over the last call of `step`."""
+    @overload
+    def array(self, name: str, *, on_device: Literal[False] = False) -> Array: ...
+
+    @overload
+    def array(self, name: str, *, on_device: bool) -> Any: ...
+
+    def array(self, name: str, *, on_device: bool = False) -> Any:
+        """(scenes, vehicles): a numeric column of `damage` or `vehicles`, or `step_delta_v`, summed over the last call.
+
+        `on_device` leaves it on a CUDA GPU, as a DLPack and CUDA-array tensor. Other backends give NumPy's.
+        """
+        if on_device and self.backend == "cuda":
+            return self._simulation.device_arrays.array(name, lambda: self.array(name))
         return self._simulation.damage.totals.last_call_delta_v() if name == "step_delta_v" else self._array(name, None)
 
     def displacement(self, *, scene: int = 0, vehicle: int = 0) -> Array:
@@ -301,6 +315,12 @@ class World(Reader):
         """Write a run file that `open_run` reads and `load_world` goes on from. It replaces any file there."""
         check_output(Path(path), force=True)
         saving.save(self._simulation, Path(path), with_state=True, attributes=self._begun_by)
+
+    def __reduce__(self) -> tuple[Callable[[bytes, str], "World"], tuple[bytes, str]]:
+        """A pickle or a copy holds what `save` writes."""
+        with tempfile.TemporaryDirectory() as folder:
+            self.save(path := Path(folder, "world.h5"))
+            return _unpickled, (path.read_bytes(), self.backend)
 
     @property
     def _population(self) -> Population:
@@ -332,9 +352,16 @@ class World(Reader):
 def load_world(path: str | os.PathLike[str], backend: str = "auto") -> World:
     """The world that `World.save` wrote, exactly as it was. Handlers are not saved."""
     with verified(Path(path)) as file:
-        simulation = saving.restore(file, Plan(read_scenario(file), read_assets(file)), backend)
+        simulation = saving.restore(file, final_plan(file), backend)
         begun_by = other_release(file.attrs)
     world = World.__new__(World)
     world._adopt(simulation)
     world._begun_by = begun_by
     return world
+
+
+def _unpickled(saved: bytes, backend: str) -> World:
+    """Pickles name this function, so it stays where it is."""
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "world.h5")).write_bytes(saved)
+        return load_world(path, runtime.start_like(backend))

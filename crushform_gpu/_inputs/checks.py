@@ -1,5 +1,6 @@
 """What must hold between a plan's settings and inputs, checked for every scene before any work."""
 
+import copy
 import logging
 from collections.abc import Iterator
 from pathlib import Path
@@ -46,6 +47,19 @@ def checked_plan(scenario: Scenario) -> Plan:
     for warning in dict.fromkeys(warning for kind in plan.kinds for warning in _warnings(plan, kind)):
         _log.warning(warning)
     return plan
+
+
+def check_seeds(plan: Plan, scenes: Array, seeds: Array) -> None:
+    """Refuse seeds with which these scenes would draw a setting or a wall that a scenario may not have."""
+    redrawn = copy.copy(plan)
+    redrawn.seeds = plan.with_seeds(scenes, seeds)
+    _check_walls(redrawn)
+    if plan.setting_draws:
+        _check_draws(redrawn)
+        for kind in plan.kinds:
+            _check_kind(redrawn, kind)
+        for species in plan.species:
+            _check_species(redrawn, species.values, f"{plan.where}: species {species.name!r}")
 
 
 def target_number(plan: Plan, name: str, where: str = "") -> int:

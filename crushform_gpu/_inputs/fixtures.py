@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from crushform_gpu._arrays import Array
-from crushform_gpu._hashing import mix, scene_key
+from crushform_gpu._hashing import mix
 from crushform_gpu._inputs.plan import Plan, grid_offsets, labelled_numbers
 from crushform_gpu._inputs.scenario import Tree, Wall
 
@@ -14,7 +14,7 @@ def _number(plan: Plan, label: str, value: Any, scenes: Array, count: int = 1) -
     """(scenes, count). Each of an entry's things draws its own."""
     if not isinstance(value, dict):
         return np.broadcast_to(value, (len(scenes), count))
-    key = mix(scene_key(plan.scenario.seed, scenes)[:, None], np.arange(count))
+    key = mix(plan.scene_keys(scenes)[:, None], np.arange(count))
     return plan.sweeps.number(label, value, scenes.repeat(count), key.ravel()).reshape(-1, count).clip(-1e8, 1e8)
 
 

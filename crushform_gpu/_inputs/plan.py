@@ -64,9 +64,9 @@ class Plan:
 
         layers = (shared, *self.fleet_layers, *tree_layers, self.overrides)
         self.setting_draws = [draw for layer in layers for draw in layer.draws()]
-        self.sweeps = Sweeps(
-            self.setting_draws + self._number_draws(), scenario.scenes * (len(self.assets.traffic) or 1)
-        )
+        self._numbers = self._number_draws()
+        self.sweeps = Sweeps(self.setting_draws + self._numbers, scenario.scenes * (len(self.assets.traffic) or 1))
+        self.seeds: Array | None = None  # by scene, once a world has reset any with a seed of its own
         self.scene_count = self.sweeps.scene_count
         self.fleet_size = sum(fleet.count for fleet in scenario.fleet)  # they come first in a scene, then a log's
         # Vehicles in each log's scene, or in every scene.
@@ -124,10 +124,24 @@ class Plan:
             if isinstance(value, dict)
         ]
 
+    def scene_keys(self, scenes: Array) -> Array:
+        """The hash key from which all of a scene's draws descend."""
+        return scene_key(self.scenario.seed if self.seeds is None else self.seeds[scenes], scenes)
+
+    def with_seeds(self, scenes: Array, seeds: Array) -> Array:
+        """What `seeds` would be with these."""
+        every = np.full(self.scene_count, self.scenario.seed, np.int64) if self.seeds is None else self.seeds.copy()
+        every[scenes] = seeds
+        return every
+
+    def has_random(self, *prefixes: str) -> bool:
+        """Whether a seed changes any of the scenario's numbers whose labels begin so."""
+        return any(draw.form != "sweep" and draw.label.startswith(prefixes) for draw in self._numbers)
+
     def in_scenes(self, value: Any, scenes: Array) -> Array:
         """A resolved setting's value in each of these scenes."""
         if isinstance(value, Draw):
-            return self.sweeps.values(value, scenes, scene_key(self.scenario.seed, scenes))
+            return self.sweeps.values(value, scenes, self.scene_keys(scenes))
         return np.broadcast_to(value, len(scenes))
 
     def step_of(self, seconds: Any) -> Array:

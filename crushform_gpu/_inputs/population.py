@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from crushform_gpu._arrays import Array, Columns, concatenate, ranges, take
 from crushform_gpu._errors import InputError
-from crushform_gpu._hashing import mix, scene_key
+from crushform_gpu._hashing import mix
 from crushform_gpu._inputs.checks import no_such
 from crushform_gpu._inputs.plan import Plan, grid_offsets, labelled_numbers
 
@@ -27,7 +27,7 @@ class Population:
 
     def keys(self, bodies: Array) -> Array:
         """The hash key from which all of a vehicle's draws descend."""
-        return mix(scene_key(self.plan.scenario.seed, self.scene[bodies]), self.vehicle[bodies])
+        return mix(self.plan.scene_keys(self.scene[bodies]), self.vehicle[bodies])
 
     @cached_property
     def kind(self) -> Array:

@@ -72,7 +72,8 @@ def replay(
     from crushform_gpu.kernels import runtime
 
     with claimed(path):
-        follower = Follower(plan, scenes, _start(backend, facts["backend"]), first_step, hit_kinds)
+        backend = runtime.start_like(facts["backend"]) if backend == "auto" else backend
+        follower = Follower(plan, scenes, backend, first_step, hit_kinds)
         follower.play(journal, last_step, progress or (lambda _: None))
         if has_ended:
             follower.simulation.end()
@@ -129,14 +130,6 @@ def _without_judge_only(settings: dict[str, Any]) -> dict[str, Any]:
         elif isinstance(value, dict):
             kept[key] = {name: inner for name, inner in value.items() if not states_it({key: {name: inner}})}
     return kept
-
-
-def _start(backend: str, recorded: str) -> str:
-    """`auto` prefers the judge's backend, on which the follower has the same bits."""
-    from crushform_gpu.kernels import devices, runtime
-
-    is_here = recorded == "cpu" or recorded in devices.real_gpu_backends()
-    return runtime.start(recorded if backend == "auto" and is_here and not runtime.started.backend else backend)
 
 
 def _verify(

@@ -17,7 +17,7 @@ from crushform_gpu._inputs.plan import Plan
 from crushform_gpu._inputs.population import Population
 from crushform_gpu._inputs.scenario import Scenario
 from crushform_gpu._runfile.opening import naming_damage, open_file
-from crushform_gpu._runfile.stored_plan import read_assets, read_scenario
+from crushform_gpu._runfile.stored_plan import final_plan, read_scenario
 from crushform_gpu._tables.columns import HISTORY_TABLES, LATER_COLUMNS, STATE_TABLES, TABLES, blanks
 from crushform_gpu._tables.reader import Reader
 
@@ -98,7 +98,7 @@ class Run(Reader):
 
     @_names_damage
     def array(self, name: str, *, time: float | None = None) -> Array:
-        """(scenes, vehicles): a numeric column of the `damage` table."""
+        """(scenes, vehicles): a numeric column of the `damage` or `vehicles` table."""
         if name == "step_delta_v":
             raise InputError("step_delta_v is kept only by a live World; in a run file, sum delta_v in the hits table")
         return self._array(name, time)
@@ -114,7 +114,7 @@ class Run(Reader):
     @cached_property
     @_names_damage
     def _plan(self) -> Plan:
-        return Plan(self.scenario, read_assets(self._file, with_hit_log=False))
+        return final_plan(self._file, with_hit_log=False)
 
     @cached_property
     @_names_damage

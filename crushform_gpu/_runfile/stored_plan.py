@@ -73,6 +73,14 @@ def write_plan(file: h5py.File, plan: Plan) -> None:
     inputs["index"] = json.dumps(index)
 
 
+def final_plan(file: h5py.File, with_hit_log: bool = True) -> Plan:
+    """The plan with the seeds that its scenes were last reset with."""
+    plan = Plan(read_scenario(file), read_assets(file, with_hit_log=with_hit_log))
+    if "final/scenes/seed" in file:
+        plan.seeds = plan.with_seeds(file["final/scenes/scene"][()], file["final/scenes/seed"][()])
+    return plan
+
+
 def read_plan(file: h5py.File) -> Plan:
     return Plan(read_scenario(file), read_assets(file))
 

@@ -14,6 +14,7 @@ from crushform_gpu._inputs.fixtures import drawn_places
 from crushform_gpu._inputs.plan import labelled_numbers
 from crushform_gpu._inputs.population import Population
 from crushform_gpu._tables.columns import NAMED_TABLES, SPARSE_TABLES, TABLE_NAMES, TABLES, blanks
+from crushform_gpu.kernels.tensors import CudaTensor, taken
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -102,8 +103,9 @@ def as_array(name: str, value: Any) -> Array:
     """A caller's argument. Numbers that are held as objects, as in a row of a DataFrame, become plain ones."""
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
         raise InputError(f"{name} has masked values; leave those rows out")
+    value = taken(name, value)
     try:
-        values = np.asarray(value)
+        values = value.on_host() if isinstance(value, CudaTensor) else np.asarray(value)
         is_boxed = values.dtype == object and values.size and isinstance(values.flat[0], int | float | np.number)
         plain = np.array(values.tolist()) if is_boxed else values
     except ValueError:
@@ -149,6 +151,8 @@ def scene_values(population: Population, local: Array) -> dict[str, Array]:
     plan, scenes = population.plan, population.scenes[local]
     sources = np.array([log.source for log in plan.assets.traffic] or [plan.scenario.source], object)
     columns = {"scene": scenes, "source": sources[scenes % len(sources)]}
+    if plan.seeds is not None:
+        columns["seed"] = plan.seeds[scenes]
     for draw in dict.fromkeys((*plan.setting_draws, *plan.sweeps.draws)):
         columns[draw.label.removeprefix("set.")] = plan.in_scenes(draw, scenes)
     first_vehicle = 0

@@ -1,15 +1,18 @@
 """Putting vehicles, walls and trunks where the scenario, a caller or a log says."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from crushform_gpu._arrays import Array, Columns, take
 from crushform_gpu._engine.device.exchange import Exchange
 from crushform_gpu._engine.geometry import directions, in_cells, placed
-from crushform_gpu._engine.setup.setup import Setup
+from crushform_gpu._engine.setup.setup import Setup, unit_rows
 from crushform_gpu._engine.stored import Saved, Stored, fields_of
 from crushform_gpu._inputs.fixtures import tree_feet, wall_ends
-from crushform_gpu._inputs.population import DRIVEN
+from crushform_gpu._inputs.population import DRIVEN, POSED
 from crushform_gpu.kernels import placing, poses
+from crushform_gpu.kernels.gathering import CONTROL_NAMES
 from crushform_gpu.kernels.placing import Controls, LoggedPose, Party, Start
 from crushform_gpu.kernels.poses import PoseRow
 from crushform_gpu.kernels.records import ints
@@ -63,37 +66,52 @@ class Bodies:
             half=half,
             inverse_mass=1 / mass,
             inverse_inertia=3 / (mass * (half**2).sum(axis=1)),
+            is_posed=start["role"] == POSED,
             controls=start["controls"],
         )
 
-    def _place_fixtures(self) -> None:
-        """Trunks are only given their places; a command stands them up."""
-        c, plan, scenes = self._setup.constants, self._setup.plan, self._setup.population.scenes
-        if not c.fixture_count:
-            return
+    def _fixture_rows(self, local_scenes: Array) -> Array:
+        """(scenes, fixtures) Body rows. Trunks are only given their places; a command stands them up."""
+        c, plan, scenes = self._setup.constants, self._setup.plan, self._setup.population.scenes[local_scenes]
         ends, feet = wall_ends(plan, scenes), tree_feet(plan, scenes)
         x, y = np.moveaxis(ends[:, :, 1] - ends[:, :, 0], -1, 0)
         middles = np.concatenate([ends.mean(axis=2), feet], axis=1).reshape(-1, 2)
         yaw = np.concatenate([np.degrees(np.arctan2(y, x)), np.zeros(feet.shape[:2])], axis=1).ravel()
         rows = Body.rows(len(yaw), **placed(middles, yaw), mode=Mode.ABSENT).reshape(len(scenes), -1)
-        walls, trunks = rows[:, : c.wall_count], np.arange(len(scenes) * c.tree_count)
-        walls["mode"], walls["half"][..., 0], walls["half"][..., 1] = (
-            Mode.WALL,
-            np.hypot(x, y) / 2,
-            WALL_THICKNESS_M / 2,
-        )
-        rows["scene"] = np.arange(len(scenes))[:, None]
-        rows["definition"][:, c.wall_count :] = trunks.reshape(len(scenes), -1)
-        self._state.bodies.write(np.arange(c.vehicle_count, c.body_count), rows.ravel())
-        self._state.trunks.load(Trunk.rows(len(trunks), species=self._setup.species(trunks)))
+        walls = rows[:, : c.wall_count]
+        walls["mode"], walls["half"][..., 0] = Mode.WALL, np.hypot(x, y) / 2
+        walls["half"][..., 1], rows["scene"] = WALL_THICKNESS_M / 2, local_scenes[:, None]
+        rows["definition"][:, c.wall_count :] = unit_rows(local_scenes, c.tree_count).reshape(len(scenes), -1)
+        return rows
+
+    def _place_fixtures(self) -> None:
+        c, local_scenes = self._setup.constants, np.arange(len(self._setup.population.scenes))
+        if c.fixture_count:
+            self._state.bodies.write(np.arange(c.vehicle_count, c.body_count), self._fixture_rows(local_scenes).ravel())
+            trunks = np.arange(self._state.trunks.rows)
+            self._state.trunks.load(Trunk.rows(len(trunks), species=self._setup.species(trunks)))
+
+    def redraw_fixtures(self, local_scenes: Array) -> None:
+        c, rows = self._setup.constants, self._fixture_rows(local_scenes).ravel()
+        drawn = {name: rows[name] for name in ("cell", "offset", "heading", "half", "mode")}
+        self._state.bodies.set(c.vehicle_count + unit_rows(local_scenes, c.fixture_count), **drawn)
+        self._exchange.set_counts(pairs_are_stale=1, parked_are_stale=1)
+
+    def read_settings(self) -> None:
+        """New draws give every scene's settings new rows."""
+        setup, state = self._setup, self._state
+        vehicles, trunks = np.arange(setup.population.count), np.arange(state.trunks.rows)
+        state.bodies.set(vehicles, definition=setup.definition)
+        state.vehicles.set(vehicles, definition=setup.definition)
+        state.trunks.set(trunks, species=setup.species(trunks))
 
     def drive(self, controls: Columns) -> None:
         """Rows of distinct vehicles, with any of throttle, brake and steer."""
-        rows, given = (
-            Controls.rows(len(controls["body"]), **controls),
-            [name in controls for name in ("throttle", "brake", "steer")],
-        )
-        placing.drive(self._setup.constants, self._state, self._controls.lend(rows), len(rows), *given)
+        rows = Controls.rows(len(controls["body"]), **controls)
+        self.control(self._controls.lend(rows), len(rows), controls.keys())
+
+    def control(self, rows: Table, count: int, given: Collection[str]) -> None:
+        placing.drive(self._setup.constants, self._state, rows, count, *(name in given for name in CONTROL_NAMES))
         self._exchange.assume(awake=1, pairs_are_stale=1)
 
     def wash(self, vehicles: Array) -> None:
@@ -112,8 +130,6 @@ class Bodies:
             rows["size_m"] = np.where(lacks_size, 0, size)
         if "mass_kg" in given:
             rows["mass_kg"] = np.where(given["mass_kg"] == 0, -1, np.nan_to_num(given["mass_kg"]))
-        if self._has_driven:
-            rows["is_driven"] = self.role.take(given["body"]) == DRIVEN
         self.pose(self._poses.lend(rows), len(rows))
 
     def pose(self, rows: Table, count: int) -> None:

@@ -56,6 +56,7 @@ class Exchange:
         self.tally: Counter[str] = Counter()  # for the run's summary
         self.is_behind = False  # a kernel has been launched whose reports are not here yet
         self._expected: dict[str, int] = {}
+        self._borrowed: list[object] = []
         self._outbox, self._last_length = Table(ints()), 0
 
     def may_have(self, count: int) -> bool:
@@ -67,6 +68,11 @@ class Exchange:
         if not self._on_cpu:
             for name, value in counts.items():
                 setattr(self.counts, name, max(value, getattr(self.counts, name)))
+
+    def borrow(self, tensors: Sequence[object]) -> None:
+        """Keep a caller's tensors, which kernels have yet to read, from being freed until the next wait."""
+        self._borrowed += tensors
+        self.is_behind = True
 
     def set_counts(self, **counts: int) -> None:
         self._state.counts.set(0, **counts)
@@ -88,7 +94,7 @@ class Exchange:
                 phases[state.phase].launch()
             answers = self._fetch_in_place(lent) if self._on_cpu else self._fetch(lent[0] if lent else state.hits)
             if answers is not None:
-                self.is_behind = False
+                self.is_behind, self._borrowed = False, []
                 return answers
             first, counts.stall = counts.stall - 1, 0
             make_room = phases[first].make_room

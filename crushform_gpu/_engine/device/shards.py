@@ -35,11 +35,14 @@ class Shards:
         self._due: int | None = None
         self._has_impacts = False  # still to come
         self._sought_at: int | None = None  # the step in which they were, if the answer has not been read yet
+        self.read_settings()
+
+    def read_settings(self) -> None:
         rules = self._c.shards.first(self._c.shards.rows)
         rules = rules[rules["shard_count"] > 0]
         self._most_a_pane = int(rules["shard_count"].max(initial=0))
         limits = [rules["most_live"], rules["most_starts"].astype(np.int64) * self._most_a_pane]
-        scenes = len(setup.population.scenes)
+        scenes = len(self._setup.population.scenes)
         self._most_a_step = min([NEVER, *(int(own.max()) * scenes for own in limits if len(own) and own.all())])
 
     def queue(self, panes: Array) -> None:

@@ -7,16 +7,28 @@ import numpy as np
 import pandas as pd
 
 from crushform_gpu._arrays import Array, Columns, take
+from crushform_gpu._engine.inputs.device_rows import can_gather
 from crushform_gpu._errors import InputError
 from crushform_gpu._inputs.population import Population
 from crushform_gpu._tables.reader import as_array
+from crushform_gpu.kernels.gathering import MOST_AXES
+from crushform_gpu.kernels.tensors import CudaTensor, taken
 
 
 class Arguments:
     """A `scene` that is left out is every one, along the first axis; a `vehicle`, along the last (docs/python.md)."""
 
-    def __init__(self, population: Population, keywords: Mapping[str, Any], required: tuple[str, ...] = ()) -> None:
-        self._given = {name: as_array(name, value) for name, value in keywords.items() if value is not None}
+    def __init__(
+        self, population: Population, keywords: Mapping[str, Any], required: tuple[str, ...] = (), gathers: bool = False
+    ) -> None:
+        """If the device `gathers` the call's rows, CUDA tensors stay there."""
+        given = {name: taken(name, value) for name, value in keywords.items() if value is not None}
+        kept = {
+            name for name, value in given.items() if gathers and isinstance(value, CudaTensor) and can_gather(value)
+        }
+        kept -= {"scene", "vehicle"}
+        self._given: dict[str, Any] = {name: v if name in kept else as_array(name, v) for name, v in given.items()}
+        self.is_on_device = bool(kept)
         if missing := [name for name in required if name not in self._given]:
             raise InputError(f"{missing[0]} needs a value, not None")
         scene, vehicle = self._given.pop("scene", None), self._given.pop("vehicle", None)
@@ -44,7 +56,7 @@ class Arguments:
         fits_last_axis = any(array.ndim > 1 and array.shape[-1] == count for array in arrays)
         for name, value in self._given.items():
             if value.shape == (count,) and not fits_last_axis:
-                self._given[name] = value.reshape(count, *[1] * (ndim - 1))
+                self._given[name] = _with_last_axes(value, ndim - 1)
             elif value.shape == (count,) and (vehicle is None or vehicle.shape[-1:] != (count,)):
                 raise InputError(
                     f"{name} has {count} values, which could be one for each scene or go along the last axis; "
@@ -58,7 +70,7 @@ class Arguments:
             if not any(value.shape == (*scenes, 1) for value in self._given.values()):
                 return bodies
             bodies = bodies[..., None]
-        self._given |= {name: value[..., None] for name, value in self._given.items() if value.shape == scenes}
+        self._given |= {name: _with_last_axes(own, 1) for name, own in self._given.items() if own.shape == scenes}
         return bodies
 
     def has(self, *names: str) -> bool:
@@ -96,6 +108,15 @@ class Arguments:
             return self.flat(values.astype(dtype))
         return np.where(where, self.flat(values), default).astype(dtype, copy=False)
 
+    def for_the_device(self, limits: Mapping[str, tuple[float, float]]) -> dict[str, Any]:
+        """The arguments as they are. The device checks each row's numbers, but a single one is refused here."""
+        if len(self.shape) > MOST_AXES:
+            raise InputError(f"tensors on the device broadcast to at most {MOST_AXES} axes, not {self.shape}")
+        for name, value in self._given.items():
+            if isinstance(value, np.ndarray) and (value.size == 1 or value.dtype.kind not in "biuf"):
+                self.number(name, *limits[name])
+        return self._given
+
     def vector(self, *names: str, **limits: Any) -> Array:
         """Each component is contiguous, which is the faster way round for NumPy."""
         return np.array([self.number(name, **limits) for name in names]).T
@@ -123,6 +144,10 @@ class Arguments:
             values, known = np.zeros((len(self.bodies), *values.shape[1:]), values.dtype), values
             values[self.bodies >= 0] = known
         return values.reshape((*self.shape, *values.shape[1:]))
+
+
+def _with_last_axes(value: Any, count: int) -> Any:
+    return value.with_last_axes(count) if isinstance(value, CudaTensor) else value.reshape(value.shape + (1,) * count)
 
 
 def _listed(shapes: Mapping[str, tuple[int, ...]]) -> str:

@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from crushform_gpu._arrays import Columns, row_count, take
+from crushform_gpu._engine.inputs.device_rows import DeviceRows
 from crushform_gpu._engine.ledger import Ledger
 from crushform_gpu._engine.setup.setup import Setup
 from crushform_gpu._engine.stored import Saved, Stored
@@ -14,6 +15,7 @@ from crushform_gpu._inputs.population import Population
 from crushform_gpu.kernels.state import State
 
 _OPERATIONS = ("apply_hits", "hit_pane_near", "repair", "wash", "drive", "set_poses", "collide", "reset")
+_MOST_WAITING_WORDS = 1 << 26
 
 
 class Journal:
@@ -21,17 +23,33 @@ class Journal:
 
     def __init__(self, setup: Setup, state: State) -> None:
         self._setup, self._state = setup, state
-        self.ledgers: dict[str, Ledger] = {}  # by the operation and its columns, joined with "+"
+        self._ledgers: dict[str, Ledger] = {}
+        # From the first whose rows are still on the device: each call's operation, rows, step and number.
+        self._waiting: list[tuple[str, Columns | DeviceRows, int, int]] = []
+        self._waiting_words = 0
         self.call_count = 0
 
-    def add(self, operation: str, rows: Columns) -> None:
+    @property
+    def ledgers(self) -> dict[str, Ledger]:
+        """By the operation and its columns, joined with "+"."""
+        self._write_down()
+        return self._ledgers
+
+    def add(self, operation: str, rows: Columns | DeviceRows) -> None:
         if self._setup.plan.scenario.record.history:
-            count = row_count(rows)
-            stamps = {"step": np.broadcast_to(self._state.step, count), "call": np.broadcast_to(self.call_count, count)}
-            self.ledgers.setdefault("+".join([operation, *sorted(rows.keys() - {"body"})]), Ledger()).append(
-                rows | stamps
-            )
+            self._waiting.append((operation, rows, self._state.step, self.call_count))
+            self._waiting_words += rows.table.buffer.words if isinstance(rows, DeviceRows) else 0
             self.call_count += 1
+            if not 0 < self._waiting_words < _MOST_WAITING_WORDS:
+                self._write_down()
+
+    def _write_down(self) -> None:
+        for operation, given, step, call in self._waiting:
+            rows = given.on_host() if isinstance(given, DeviceRows) else given
+            stamps = {"step": np.broadcast_to(step, row_count(rows)), "call": np.broadcast_to(call, row_count(rows))}
+            name = "+".join([operation, *sorted(rows.keys() - {"body"})])
+            self._ledgers.setdefault(name, Ledger()).append(rows | stamps)
+        self._waiting, self._waiting_words = [], 0
 
     def saved(self) -> Saved:
         yield "journal/call_count", np.array(self.call_count)
@@ -40,7 +58,7 @@ class Journal:
 
     def restore(self, stored: Stored) -> None:
         self.call_count, calls = int(stored["journal/call_count"]), stored.under("journal/calls")
-        self.ledgers = {path.partition("/")[0]: Ledger() for path in calls.names()}
+        self._ledgers = {path.partition("/")[0]: Ledger() for path in calls.names()}
         for name, ledger in self.ledgers.items():
             ledger.restore(calls, name)
 

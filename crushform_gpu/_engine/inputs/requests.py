@@ -1,22 +1,34 @@
 """The rows that the Python API's calls ask for."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from crushform_gpu._arrays import Array, Columns
+from crushform_gpu._arrays import Array, Columns, take
 from crushform_gpu._engine.geometry import poses, unturned
 from crushform_gpu._engine.inputs.arguments import Arguments, last_of_each
+from crushform_gpu._engine.inputs.device_rows import DeviceRows, gathered
 from crushform_gpu._engine.inputs.script import within_float32
 from crushform_gpu._engine.simulation import Simulation
 from crushform_gpu._errors import InputError, unknown_name
-from crushform_gpu._inputs.checks import target_number
+from crushform_gpu._inputs.checks import check_seeds, target_number
 from crushform_gpu._inputs.population import DRIVEN, LOGGED, POSED
 from crushform_gpu._inputs.scenario import MAX_DELTA_V
+from crushform_gpu._tables.reader import as_array
 from crushform_gpu._text.text import snake_case
+from crushform_gpu.kernels.gathering import CONTROL_NAMES
 
 _BODY_POINT, _WORLD_POINT, _DIRECTION = ("x_cm", "y_cm", "z_cm"), ("x_m", "y_m", "z_m"), ("dx", "dy", "dz")
 _MOST_KINDS, _LONGEST_KIND = 256, 64  # so that the names fit in an HDF5 enum
+_LIMITS: dict[str, tuple[float, float]] = {
+    **dict.fromkeys(("x_m", "y_m", "yaw_deg"), (-1e8, 1e8)),
+    **dict.fromkeys(("vx", "vy"), (-1e4, 1e4)),
+    **dict.fromkeys(("length_m", "width_m"), (0.1, 1000)),
+    **dict.fromkeys(("present", "brake"), (0, 1)),
+    **dict.fromkeys(("throttle", "steer"), (-1, 1)),
+    "mass_kg": (0, 1e7),
+}
 
 
 class BoxDamage(NamedTuple):
@@ -101,37 +113,54 @@ def _refuse(simulation: Simulation, wrong: Array, advice: str) -> None:
         )
 
 
-def drive_rows(simulation: Simulation, given: Arguments, named_vehicles: bool) -> Columns:
-    limits = {"throttle": -1, "brake": 0, "steer": -1}
-    rows = last_of_each(
-        given.rows({name: given.number(name, low, 1) for name, low in limits.items() if given.has(name)})
-    )
-    is_driven = simulation.bodies.role[rows["body"]] == DRIVEN
-    if not named_vehicles and is_driven.any():
-        return {name: column[is_driven] for name, column in rows.items()}
-    _refuse(simulation, rows["body"][~is_driven], "is posed from outside, so it cannot be driven")
+def _places(given: Arguments) -> Columns:
+    return {"place": np.arange(len(given.bodies), dtype=np.int32)}
+
+
+def _for_the_engine(simulation: Simulation, given: Arguments, rows: Columns) -> Columns | DeviceRows:
+    if given.is_on_device and len(rows["body"]):
+        return gathered(simulation.state, given.for_the_device(_LIMITS), _LIMITS, given.shape, rows)
     return rows
 
 
-def pose_rows(simulation: Simulation, given: Arguments) -> Columns:
-    present = given.number("present", 0, 1) > 0
-    if present.any() and not given.has("x_m", "y_m", "yaw_deg"):
+def drive_rows(simulation: Simulation, given: Arguments, named_vehicles: bool) -> Columns | DeviceRows:
+    if given.is_on_device:
+        rows = _places(given)
+    else:
+        rows = {name: given.number(name, *_LIMITS[name]) for name in CONTROL_NAMES if given.has(name)}
+    rows = last_of_each(given.rows(rows))
+    is_driven = simulation.bodies.role[rows["body"]] == DRIVEN
+    if named_vehicles or not is_driven.any():
+        _refuse(simulation, rows["body"][~is_driven], "is posed from outside, so it cannot be driven")
+    return _for_the_engine(simulation, given, rows if is_driven.all() else take(rows, is_driven))
+
+
+def pose_rows(simulation: Simulation, given: Arguments) -> Columns | DeviceRows:
+    is_placed = given.is_on_device or (present := given.number("present", 0, 1) > 0).any()
+    if is_placed and not given.has("x_m", "y_m", "yaw_deg"):
         raise InputError("a vehicle that is present needs x_m, y_m and yaw_deg")
     given.has("vx", "vy")
-    where = None if present.all() else present
-    rows = {
-        "present": present,
-        "position_m": given.vector("x_m", "y_m", dtype=float, where=where),
-        "yaw_deg": given.number("yaw_deg", dtype=float, where=where),
-        "velocity": given.vector("vx", "vy", low=-1e4, high=1e4, default=np.nan, where=where),
-        "size_m": given.vector("length_m", "width_m", low=0.1, high=1000, default=np.nan, where=where),
-    }
-    if given.has("mass_kg"):
-        rows["mass_kg"] = given.number("mass_kg", 0, 1e7, default=np.nan, where=where)
-    rows = last_of_each(given.rows(rows))
+    rows = last_of_each(given.rows(_places(given) if given.is_on_device else _pose_columns(given, present)))
     if simulation.setup.plan.assets.traffic:
         _refuse(simulation, rows["body"][simulation.bodies.role[rows["body"]] == LOGGED], "goes where its log says")
-    return rows
+    return _for_the_engine(simulation, given, rows)
+
+
+def _pose_columns(given: Arguments, present: Array) -> Columns:
+    where = None if present.all() else present
+
+    def numbers(*names: str, **keys: Any) -> Array:
+        low, high = _LIMITS[names[0]]
+        return given.vector(*names, low=low, high=high, where=where, **keys)
+
+    columns = {
+        "present": present,
+        "position_m": numbers("x_m", "y_m", dtype=float),
+        "yaw_deg": numbers("yaw_deg", dtype=float)[:, 0],
+        "velocity": numbers("vx", "vy", default=np.nan),
+        "size_m": numbers("length_m", "width_m", default=np.nan),
+    }
+    return columns | ({"mass_kg": numbers("mass_kg", default=np.nan)[:, 0]} if given.has("mass_kg") else {})
 
 
 def collision_rows(simulation: Simulation, given: Arguments) -> Columns:
@@ -142,6 +171,21 @@ def collision_rows(simulation: Simulation, given: Arguments) -> Columns:
     both = np.concatenate([rows["body"], others])
     _refuse(simulation, both[simulation.bodies.role[both] != POSED], "is not posed; make its fleet with posed=True")
     return rows | {"other": population.vehicle[others]}
+
+
+def reset_rows(simulation: Simulation, local_scenes: Array, scene: ArrayLike | None, seed: ArrayLike | None) -> Columns:
+    population = simulation.setup.population
+    rows = {"body": population.in_scenes(local_scenes)}
+    if seed is None:
+        return rows
+    scenes = population.scenes if scene is None else as_array("scene", scene).astype(int)
+    seeds = as_array("seed", seed)
+    if seeds.size and not (seeds.dtype.kind in "iu" and seeds.min() >= 0 and seeds.max() < 1 << 63):
+        raise InputError(f"seed takes whole numbers from 0 to 2^63 - 1, not {seed!r}")
+    if seeds.ndim and seeds.shape != scenes.shape:
+        raise InputError(f"seed is one number, or one for each scene; its shape is {seeds.shape}, not {scenes.shape}")
+    check_seeds(population.plan, scenes, seeds)
+    return rows | {"seed": population.plan.with_seeds(scenes, seeds)[population.scene[rows["body"]]]}
 
 
 def damage_in_boxes(simulation: Simulation, given: Arguments) -> BoxDamage:

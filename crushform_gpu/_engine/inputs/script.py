@@ -45,6 +45,13 @@ class Script:
         scenario, log = setup.plan.scenario, setup.plan.assets.hit_log
         kinds = ["impact", *(log.kinds if log else ()), *(snake_case(hit.kind) or "impact" for hit in scenario.hit)]
         setup.words["hit_kind"] = tuple(dict.fromkeys(kinds))
+        self.origin = np.zeros(len(setup.population.scenes), np.int64)  # the step at which each scene last began
+        self.origins = np.zeros(1, np.int64)  # those of them that still have inputs to come
+        self.draw()
+
+    def draw(self) -> None:
+        """By the plan's seeds."""
+        scenario = self._setup.plan.scenario
         self.lists = {
             "poses": self._logged("poses"),
             "crashes": self._logged("crashes"),
@@ -54,8 +61,6 @@ class Script:
         }
         self.lists = {name: rows for name, rows in self.lists.items() if row_count(rows)}
         self._last_step = max((int(rows["step"][-1]) for rows in self.lists.values()), default=-1)
-        self.origin = np.zeros(len(setup.population.scenes), np.int64)  # the step at which each scene last began
-        self.origins = np.zeros(1, np.int64)  # those of them that still have inputs to come
 
     def _sorted(self, blocks: list[Columns]) -> Columns:
         if not blocks:

@@ -9,20 +9,26 @@ from crushform_gpu._engine.setup.variants import Variants
 from crushform_gpu._inputs.plan import Plan
 from crushform_gpu._inputs.population import Population
 from crushform_gpu._tables.words import plan_words
+from crushform_gpu.kernels.constants import Constants
 
 
 class Setup:
     def __init__(self, plan: Plan, scenes: Array) -> None:
         self.plan = plan
-        self.population = population = Population(plan, scenes)
+        self.population = Population(plan, scenes)
         self.words = plan_words(plan)
-        variants = Variants(population)
-        self.constants = build_constants(population, variants)
-        self.settings = resolve_settings(variants, self.words)
-        self._variant = variants.of_scene
-        self.definition = (
-            self._variant[population.local_scene] * np.int32(len(plan.kinds)) + population.kind
-        )  # by vehicle
+        self.constants = self._draw_settings()
+
+    def _draw_settings(self) -> Constants:
+        population, variants = self.population, Variants(self.population)
+        self.settings, self._variant = resolve_settings(variants, self.words), variants.of_scene
+        kinds = np.int32(len(self.plan.kinds))
+        self.definition = self._variant[population.local_scene] * kinds + population.kind  # by vehicle
+        return build_constants(population, variants)
+
+    def redraw_settings(self) -> None:
+        """After the plan's seeds have changed. Every system holds the constants, so they change in place."""
+        vars(self.constants).update(vars(self._draw_settings()))
 
     def species(self, trunks: Array) -> Array:
         """Each trunk's row in the tables of species."""

@@ -8,6 +8,7 @@ import numpy as np
 from crushform_gpu._arrays import Array
 from crushform_gpu._engine.simulation import Simulation
 from crushform_gpu._engine.stored import Saved, Stored, fields_of, named
+from crushform_gpu._inputs.population import POSED
 from crushform_gpu.kernels.messages import HitRow, Outcome, Progress
 from crushform_gpu.kernels.refit import refit
 from crushform_gpu.kernels.state import Body, Vehicle
@@ -56,7 +57,7 @@ def restore(simulation: Simulation, stored: Stored, lattices: Iterable[tuple[Arr
 
     state.bodies.load(stored.rows("bodies", Body, c.body_count))
     vehicles, dented = stored.rows("vehicles", Vehicle, c.vehicle_count), np.flatnonzero(damage.totals["is_dented"])
-    vehicles["is_dented"][dented] = 1
+    vehicles["is_dented"][dented], vehicles["is_posed"] = 1, simulation.bodies.role == POSED
     vehicles["directory"][dented] = simulation.lattices.new_directories(dented, of_parts=False)
     state.vehicles.load(vehicles)
     places = simulation.lattices.crossed_places(dented)

@@ -45,7 +45,10 @@ class Glass:
         count, self._commands = setup.population.count * setup.constants.pane_slots, Table(Report)
         self.level, self.cause = np.zeros(count, np.int8), np.zeros(count, np.int8)
         self.hit_cracks = np.zeros(count, np.int16)
-        self._wears_out = bool(setup.settings.cracks_before_break.any())
+        self.read_settings()
+
+    def read_settings(self) -> None:
+        self._wears_out = bool(self._setup.settings.cracks_before_break.any())
 
     def judge(self, reports: Array, turn: int, hit_kinds: Array | None = None) -> Array:
         """Reports in order of their rows, then as they happened. Says which of them did anything.

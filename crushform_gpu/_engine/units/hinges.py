@@ -38,7 +38,10 @@ class Hinges:
         self._setup, self._state, self._events, self._parts = setup, state, events, parts
         self.attachment, self.cause = np.zeros(state.parts.rows, np.int8), np.zeros(state.parts.rows, np.int8)
         self._deferred: dict[int, list[Array]] = {}  # reports by the step in which they count
-        delays = setup.settings.defer_steps
+        self.read_settings()
+
+    def read_settings(self) -> None:
+        delays = self._setup.settings.defer_steps
         self._delay = int(delays[0]) if (delays == delays[0]).all() else None  # if it is the same everywhere
         self.may_change_at_once = not delays.all()
 
