@@ -80,6 +80,9 @@ class CudaTensor:
         cuda.download_bytes(copied.ctypes.data, first, end - first)
         return np.ndarray(self.shape, self.dtype, copied, self.address - first, self.strides)
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.asarray(self.on_host(), dtype)
+
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
         layout = {"shape": self.shape, "typestr": self.dtype.str, "data": (self.address, False)}

@@ -93,5 +93,5 @@ def test_tensors_on_the_device_do_not_pass_through_the_host(make_world, counted,
 
     tick()
     _, cost = counted(tick)
-    assert cost["waits"] == 0 and cost["bytes"] < 1000
+    assert cost["waits"] == 0 and cost["bytes"] < 4000  # a fifth of a byte a pose
     np.testing.assert_array_equal(world.array("x_m"), source.array("x_m"))

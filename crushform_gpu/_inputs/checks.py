@@ -33,6 +33,7 @@ _ORDERED = (
 def checked_plan(scenario: Scenario) -> Plan:
     plan = Plan(anchored(scenario, Path()))
     _check_draws(plan)
+    _warn_of_unused_draws(plan)
     _check_unit_patterns(plan)
     _check_shard_systems(plan)
     for kind in plan.kinds:
@@ -107,6 +108,9 @@ def _check_draws(plan: Plan) -> None:
         _require(
             setting.allows(values), plan.where, f"{setting.name} is drawn as {{}}; it must be {setting.range}", values
         )
+
+
+def _warn_of_unused_draws(plan: Plan) -> None:
     tables = [plan.values, *(species.values for species in plan.species)]
     tables += [values for kind in plan.kinds for values in (kind.values, *kind.panes, *kind.parts)]
     used = {value for values in tables for value in values.values() if isinstance(value, Draw)}

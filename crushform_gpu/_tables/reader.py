@@ -14,7 +14,7 @@ from crushform_gpu._inputs.fixtures import drawn_places
 from crushform_gpu._inputs.plan import labelled_numbers
 from crushform_gpu._inputs.population import Population
 from crushform_gpu._tables.columns import NAMED_TABLES, SPARSE_TABLES, TABLE_NAMES, TABLES, blanks
-from crushform_gpu.kernels.tensors import CudaTensor, taken
+from crushform_gpu.kernels.tensors import taken
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -105,7 +105,7 @@ def as_array(name: str, value: Any) -> Array:
         raise InputError(f"{name} has masked values; leave those rows out")
     value = taken(name, value)
     try:
-        values = value.on_host() if isinstance(value, CudaTensor) else np.asarray(value)
+        values = np.asarray(value)
         is_boxed = values.dtype == object and values.size and isinstance(values.flat[0], int | float | np.number)
         plain = np.array(values.tolist()) if is_boxed else values
     except ValueError:

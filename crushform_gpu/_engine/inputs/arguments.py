@@ -23,9 +23,7 @@ class Arguments:
     ) -> None:
         """If the device `gathers` the call's rows, CUDA tensors stay there."""
         given = {name: taken(name, value) for name, value in keywords.items() if value is not None}
-        kept = {
-            name for name, value in given.items() if gathers and isinstance(value, CudaTensor) and can_gather(value)
-        }
+        kept = {name for name, own in given.items() if gathers and isinstance(own, CudaTensor) and can_gather(own)}
         kept -= {"scene", "vehicle"}
         self._given: dict[str, Any] = {name: v if name in kept else as_array(name, v) for name, v in given.items()}
         self.is_on_device = bool(kept)
