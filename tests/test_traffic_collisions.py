@@ -174,7 +174,7 @@ def test_without_routes_sizes_are_guessed_aloud(tmp_path: Path, caplog: pytest.L
         (xml(T_BONE | {"victimFront": "nan,2"}), "line 2: victimFront .* not a point"),
         (xml(T_BONE | {"time": "-1"}), "line 2: the time is negative"),
         (xml(T_BONE | {"victim": ""}), "line 2: the victim is not named"),
-        (xml(T_BONE)[:-5], "line 3: not valid XML: it is cut short"),
+        (xml(T_BONE).replace("</collisions", "</routes"), "line 3: not valid XML: mismatched tag"),
         ('<!DOCTYPE collisions [<!ENTITY name "a">]>' + xml(T_BONE), "line 1: .*entities are not expanded"),
         ("<tripinfos/>", "root element is <tripinfos>"),
         (t_bone_fcd(), "this is an FCD file, but it is given as collisions"),

@@ -11,7 +11,8 @@ import numpy as np
 from crushform_gpu._arrays import Array, Columns
 from crushform_gpu._errors import InputError, unknown_name
 from crushform_gpu._models.model import SIDES
-from crushform_gpu._text.csv_table import CsvTable, Rows, TextColumn, open_table
+from crushform_gpu._text.csv_table import CsvTable, open_table
+from crushform_gpu._text.rows import Rows, TextColumn
 from crushform_gpu._text.text import snake_case
 
 _POINT = ("x_cm", "y_cm", "z_cm")

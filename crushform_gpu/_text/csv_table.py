@@ -1,88 +1,43 @@
 """The one CSV reader: streamed, gzipped or not, as spreadsheets and people save tables, with each row's line."""
 
 import csv
-import difflib
 import io
-import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, TextIO, TypeAlias
+from typing import TextIO
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from crushform_gpu._arrays import Array, Columns, concatenate
 from crushform_gpu._errors import InputError
-from crushform_gpu._text.text import clock_seconds, name_key, open_bytes, open_text
+from crushform_gpu._text.cells import Cells, NumberParser, text_column, without_empty_rows
+from crushform_gpu._text.cut_rows import OnCut, looks_cut
+from crushform_gpu._text.rows import MAX_ROWS, Rows, Table
+from crushform_gpu._text.text import ended_early, name_key, open_bytes, open_text
 
-MAX_ROWS = 50_000_000
 MAX_LINE_CHARACTERS = 1 << 20
 CHUNK_CHARACTERS = 1 << 22
+DELIMITERS = ",;\t|"
 _HEADER_SEARCH_LINES = 100
 _MAX_LINES_IN_A_CELL = 1000
-
-Cells: TypeAlias = Any  # an Arrow array of strings
-
-
-class TextColumn(NamedTuple):
-    """A column of text: row i holds `values[codes[i]]`, stripped, and "" where blank."""
-
-    codes: Array
-    values: list[str]
+_ROWS_COMPARED = 200
 
 
 @dataclass(frozen=True)
-class Rows:
-    """A chunk of rows. A blank number is NaN; every other is finite."""
+class CsvTable(Table):
+    """With `on_cut`, a file that stops in mid-row gives its whole rows. `is_cut` judges a last line that has no end."""
 
-    path: Path
-    line: Array
-    numbers: Columns
-    words: dict[str, TextColumn]
-
-    def refuse(self, wrong: Array, cause: str, number: str | None = None) -> None:
-        """Raise for the first row that `wrong` marks, quoting its value in the column `number`."""
-        if wrong.any():
-            row = int(wrong.argmax())
-            value = f"{number} is {self.numbers[number][row]:.15g}; " if number else ""
-            raise InputError(f"{self.path}, line {self.line[row]}: {value}{cause}")
-
-    def filled(self, name: str) -> Array:
-        """A column of numbers in which no cell may be blank."""
-        self.refuse(np.isnan(self.numbers[name]), f"{name} is blank; it needs a number")
-        return self.numbers[name]
-
-    def values(self, name: str) -> Array:
-        """A column of numbers, blank if the file lacks it."""
-        return self.numbers[name] if name in self.numbers else np.full(len(self.line), np.nan)
-
-    def texts(self, name: str) -> Array:
-        """A column of str, blank if the file lacks it."""
-        codes, values = self.words.get(name) or (np.zeros(len(self.line), int), [""])
-        return np.array(values, object)[codes]
-
-    def renamed(self, names: dict[str, str]) -> "Rows":
-        numbers = {names[name]: column for name, column in self.numbers.items()}
-        return Rows(self.path, self.line, numbers, {names[name]: column for name, column in self.words.items()})
-
-
-@dataclass(frozen=True)
-class CsvTable:
-    path: Path
     delimiter: str
     header_line: int
-    names: tuple[str, ...]  # expected columns in the caller's spelling, the others as typed
+    on_cut: OnCut | None = None
+    is_cut: Callable[[list[str], list[list[str]], int], bool] = looks_cut
 
-    def require(self, *names: str) -> None:
-        for name in names:
-            if name not in self.names:
-                others = [other.lower() for other in self.names if other and other not in names]
-                nearest = difflib.get_close_matches(name.lower(), others, n=1)
-                hint = f"is {nearest[0]!r} meant?" if nearest else f"the header has {', '.join(self.names)[:300]}"
-                raise InputError(f"{self.path}, line {self.header_line}: there is no column {name!r}; {hint}")
+    @property
+    def place(self) -> str:
+        return f"{self.path}, line {max(self.header_line, 1)}"
 
     def chunks(
         self,
@@ -93,31 +48,56 @@ class CsvTable:
         blanks: Collection[str] = (),
         max_rows: int = MAX_ROWS,
     ) -> Iterator[Rows]:
-        """The rows that are not empty. Numbers in `clocks` may be hh:mm:ss; `blanks` (lower case) are no number."""
         self.require(*numbers, *words)
         self._check_size(max_rows)
-        parser = _NumberParser(self, clocks, blanks)
-        with open_text(self.path) as stream:
-            for _ in range(self.header_line):
-                stream.readline()
-            first_line = self.header_line + 1
-            while block := self._read_block(stream):
-                line_count = block.count("\n")
-                cells, line = self._split_regular(block, line_count) or self._split_irregular(block, first_line)
-                cells, line = _without_empty_rows(cells, line + first_line)
-                first_line += line_count
-                if len(line):
-                    parsed = parser.parse({name: cells[self.names.index(name)] for name in numbers}, line)
-                    yield Rows(self.path, line, parsed, {name: _words(cells[self.names.index(name)]) for name in words})
+        parser = NumberParser(self.path, "," if self.delimiter == ";" else ".", clocks, blanks)
+        for block, first_line, line_count in self._blocks():
+            cells, line = self._split_regular(block, line_count) or self._split_irregular(block, first_line)
+            cells, line = without_empty_rows(cells, line + first_line)
+            if len(line):
+                parsed = parser.parse({name: cells[self.names.index(name)] for name in numbers}, line)
+                texts = {name: text_column(cells[self.names.index(name)]) for name in words}
+                yield Rows(self.path, line, parsed, texts)
 
     def _check_size(self, max_rows: int) -> None:
         """Counting line ends is many times faster than parsing, so a refusal comes quickly."""
         line_count = 0
-        with open_bytes(self.path) as stream:
+        with open_bytes(self.path, may_be_cut=self.on_cut is not None) as stream:
             while data := stream.read(CHUNK_CHARACTERS):
                 line_count += data.count(b"\n") or data.count(b"\r")
                 if line_count - self.header_line > max_rows:
-                    raise InputError(f"{self.path}: more than the limit of {max_rows:,} rows; split the file")
+                    raise self._too_long(max_rows)
+
+    def _blocks(self) -> Iterator[tuple[str, int, int]]:
+        """Whole rows as text, with the number of the first line and the count of lines."""
+        first_line, previous, is_cut = self.header_line + 1, "", False
+        with open_text(self.path, may_be_cut=self.on_cut is not None) as stream:
+            for _ in range(self.header_line):
+                stream.readline()
+            while block := self._read_block(stream):
+                if not block.endswith("\n"):
+                    is_cut = self.on_cut is not None and (
+                        ended_early(stream) or self._ends_in_mid_row(previous + block)
+                    )
+                    block = block[: block.rfind("\n") + 1] if is_cut else block + "\n"
+                if line_count := block.count("\n"):
+                    yield block, first_line, line_count
+                first_line, previous = first_line + line_count, block
+            if self.on_cut and (is_cut or ended_early(stream)):
+                self.on_cut(first_line)
+
+    def _ends_in_mid_row(self, text: str) -> bool:
+        *lines, last = text.rsplit("\n", _ROWS_COMPARED + 1)[-_ROWS_COMPARED - 1 :]
+        if not last.strip() or last.startswith("#") or max(map(len, [*lines, last])) > csv.field_size_limit():
+            return False
+        if last.count('"') % 2:
+            return sum(line.count('"') for line in lines) % 2 == 0  # else it closes a cell that spans lines
+        *earlier, row = (
+            next(csv.reader([line], delimiter=self.delimiter, skipinitialspace=True))
+            for line in (*lines, last)
+            if line.strip() and not line.startswith("#")
+        )
+        return self.is_cut(row, earlier, len(self.names))
 
     def _read_block(self, stream: TextIO) -> str:
         """Whole lines, not ending inside a quoted cell."""
@@ -126,8 +106,7 @@ class CsvTable:
         while quotes % 2 and parts[-1] and len(parts) < _MAX_LINES_IN_A_CELL:
             parts.append(_read_line(stream, self.path))
             quotes += parts[-1].count('"')
-        block = "".join(parts)
-        return block if not block or block.endswith("\n") else block + "\n"
+        return "".join(parts)
 
     def _split_regular(self, block: str, line_count: int) -> tuple[list[Cells], Array] | None:
         """The fast way, for a block in which every line is one whole row."""
@@ -172,20 +151,19 @@ class CsvTable:
         return cells, np.array(offsets, np.int32)
 
 
-def open_table(path: Path, expected: Collection[str]) -> CsvTable:
+def open_table(path: Path, expected: Collection[str], on_cut: OnCut | None = None) -> CsvTable:
     """Find the header: the early line that names most of the `expected` columns, in any case or spacing."""
     spelling = {name_key(name): name for name in expected}
-    with open_text(path) as stream:
-        lines = [_read_line(stream, path) for _ in range(_HEADER_SEARCH_LINES)]
+    lines = first_lines(path, may_be_cut=on_cut is not None)
     best_count, table = 0, None
     for number, line in enumerate(lines, 1):
-        for delimiter in ",;\t|":
+        for delimiter in DELIMITERS:
             if delimiter not in line or len(line) > csv.field_size_limit():
                 continue
             cells = next(csv.reader([line.lstrip("#\ufeff")], delimiter=delimiter, skipinitialspace=True))
             names = tuple(spelling.get(name_key(cell), cell.strip()) for cell in cells)
             if (count := len(set(names).intersection(expected))) > best_count:
-                best_count, table = count, CsvTable(path, delimiter, number, names)
+                best_count, table = count, CsvTable(path, names, delimiter, number, on_cut)
     if table is None:
         first = next((line.strip() for line in lines if line.strip()), None)
         if first is None:
@@ -194,10 +172,13 @@ def open_table(path: Path, expected: Collection[str]) -> CsvTable:
             f"{path}: no header names columns such as {', '.join(list(expected)[:6])}, separated by commas,"
             f" semicolons or tabs; the file begins {first[:80]!r}"
         )
-    for name in expected:
-        if table.names.count(name) > 1:
-            raise InputError(f"{path}, line {table.header_line}: the column {name!r} appears twice")
+    table.require(*(name for name in expected if name in table.names))
     return table
+
+
+def first_lines(path: Path, *, may_be_cut: bool) -> list[str]:
+    with open_text(path, may_be_cut=may_be_cut) as stream:
+        return [_read_line(stream, path) for _ in range(_HEADER_SEARCH_LINES)]
 
 
 def read_columns(path: Path, numbers: Sequence[str], words: Sequence[str] = ()) -> Columns:
@@ -216,96 +197,3 @@ def _read_line(stream: TextIO, path: Path) -> str:
     if len(line) == MAX_LINE_CHARACTERS:
         raise InputError(f"{path}: a line is longer than the limit of {MAX_LINE_CHARACTERS:,} characters")
     return line
-
-
-def _trim(cells: Cells) -> Cells:
-    # Arrow keeps the quotes of a cell that is padded before them.
-    return pc.utf8_trim(cells, ' \t\xa0"')
-
-
-def _mask(flags: Any) -> Array:
-    return flags.fill_null(False).to_numpy(zero_copy_only=False)
-
-
-def _without_empty_rows(cells: list[Cells], line: Array) -> tuple[list[Cells], Array]:
-    empty = np.ones(len(line), bool)
-    for column in cells:
-        empty &= _mask(pc.equal(_trim(column), ""))
-        if not empty.any():
-            return cells, line
-    return [column.filter(pa.array(~empty)) for column in cells], line[~empty]
-
-
-def _words(cells: Cells) -> TextColumn:
-    encoded = _trim(cells).dictionary_encode()
-    return TextColumn(encoded.indices.to_numpy(), encoded.dictionary.to_pylist())
-
-
-class _NumberParser:
-    """Cells to float64. It remembers the decimal marks that the file has shown, which settle what 1,234 means."""
-
-    def __init__(self, table: CsvTable, clocks: Collection[str], blanks: Collection[str]) -> None:
-        self.table, self.clocks, self.blanks = table, clocks, pa.array(["", *blanks])
-        self.marks: set[str] = set()
-
-    def parse(self, columns: dict[str, Cells], line: Array) -> Columns:
-        if "," not in self.marks:
-            try:
-                parsed = {name: cells.cast(pa.float64()).to_numpy() for name, cells in columns.items()}
-                if all(np.isfinite(values).all() for values in parsed.values()):
-                    return parsed
-            except pa.ArrowInvalid:
-                pass
-        columns = {name: _trim(cells) for name, cells in columns.items()}
-        if any(_mask(pc.match_substring(cells, ",")).any() for cells in columns.values()):
-            for cells in columns.values():
-                for mark in {".", ","} - self.marks:
-                    is_decimal = _mask(pc.match_substring_regex(cells, rf"^[^{mark}]*[{mark}]\d+([eE].*)?$"))
-                    if (is_decimal & ~_may_be_thousands(cells, mark)).any():
-                        self.marks.add(mark)
-            columns = {name: self._with_points(name, cells, line) for name, cells in columns.items()}
-        return {name: self._cast(name, cells, line) for name, cells in columns.items()}
-
-    def _with_points(self, name: str, cells: Cells, line: Array) -> Cells:
-        marks = self.marks or {"," if self.table.delimiter == ";" else "."}
-        for mark in ".,":
-            if marks != {mark} and (unclear := _may_be_thousands(cells, mark)).any():
-                text = cells[int(unclear.argmax())].as_py()
-                cause = f"may mean {text.replace(mark, '.')} or {text.replace(mark, '')}"
-                raise self._error(name, cells, line, unclear, f"{cause}; use one decimal mark and no thousands marks")
-        for decimal, group in ((".", ","), (",", ".")):
-            pattern = rf"^[+-]?[1-9]\d{{0,2}}([{group}]\d{{3}})+([{group}]\d{{3}}|[{decimal}]\d+)$"
-            if _mask(grouped := pc.match_substring_regex(cells, pattern)).any():
-                cells = pc.if_else(grouped, pc.replace_substring(cells, group, ""), cells)
-        return pc.if_else(pc.match_substring_regex(cells, ",.*,"), cells, pc.replace_substring(cells, ",", "."))
-
-    def _cast(self, name: str, cells: Cells, line: Array) -> Array:
-        blank = pc.is_in(pc.ascii_lower(cells), self.blanks)
-        cells = pc.if_else(blank, pa.scalar(None, pa.string()), cells)
-        try:
-            values = cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
-        except pa.ArrowInvalid:
-            texts = _words(cells.fill_null(""))
-            values = np.array([_typed_number(text, name in self.clocks) for text in texts.values])[texts.codes]
-        if (wrong := ~np.isfinite(values) & ~_mask(blank)).any():
-            is_header = name_key(cells[int(wrong.argmax())].as_py()) == name_key(name)
-            cause = "repeats the header; delete this line" if is_header else "is not a finite number"
-            raise self._error(name, cells, line, wrong, cause)
-        return values
-
-    def _error(self, name: str, cells: Cells, line: Array, wrong: Array, cause: str) -> InputError:
-        row = int(wrong.argmax())
-        return InputError(f"{self.table.path}, line {line[row]}: {name} is {cells[row].as_py()[:60]!r}, which {cause}")
-
-
-def _may_be_thousands(cells: Cells, mark: str) -> Array:
-    return _mask(pc.match_substring_regex(cells, rf"^[+-]?[1-9]\d{{0,2}}[{mark}]\d{{3}}$"))
-
-
-def _typed_number(text: str, is_clock: bool) -> float:
-    """A number with a typographic minus or spaces between its thousands, or a clock time; NaN for anything else."""
-    plain = re.sub(r"(?<=\d)[\s'\u2019](?=\d{3}(?!\d))", "", text.replace("\u2212", "-"))
-    try:
-        return clock_seconds(plain) if is_clock else float(plain)
-    except ValueError:
-        return np.nan

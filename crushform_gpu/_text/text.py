@@ -3,6 +3,7 @@
 import gzip
 import io
 import re
+import sys
 import tomllib
 import unicodedata
 import zlib
@@ -42,12 +43,39 @@ def clock_seconds(text: str) -> float:
     return sum(float(part) * unit for part, unit in zip(reversed(parts), (1, 60, 3600, 86400), strict=False))
 
 
+class _GzipUpToCut(gzip.GzipFile):
+    """Ends where its data does, though the stream was never finished."""
+
+    is_cut = False
+
+    def read1(self, size: int = -1) -> bytes:
+        try:
+            return super().read1(size)
+        except EOFError:
+            self.is_cut = True
+            return b""
+
+    def read(self, size: int | None = -1) -> bytes:
+        # One read of the whole size would lose what was unpacked before the cut.
+        parts, left = [], sys.maxsize if size is None or size < 0 else size
+        while left and (part := self.read1(min(left, _SAMPLE_BYTES))):
+            parts.append(part)
+            left -= len(part)
+        return b"".join(parts)
+
+
+def ended_early(stream: TextIO) -> bool:
+    """Whether reading has come to the cut in a gzip stream."""
+    return isinstance(stream.buffer, _GzipUpToCut) and stream.buffer.is_cut
+
+
 @contextmanager
-def open_bytes(path: Path) -> Iterator[BinaryIO]:
+def open_bytes(path: Path, *, may_be_cut: bool = False) -> Iterator[BinaryIO]:
     """A file's content, unpacked if gzipped. A failure to open or read it is an InputError."""
+    unpacked = _GzipUpToCut if may_be_cut else gzip.GzipFile
     try:
         with path.open("rb") as stream:
-            yield cast(BinaryIO, gzip.GzipFile(fileobj=stream)) if stream.peek(2)[:2] == b"\x1f\x8b" else stream
+            yield cast(BinaryIO, unpacked(fileobj=stream)) if stream.peek(2)[:2] == b"\x1f\x8b" else stream
     except FileNotFoundError:
         raise InputError(f"{path}: no such file") from None
     except (EOFError, zlib.error, gzip.BadGzipFile):
@@ -58,9 +86,9 @@ def open_bytes(path: Path) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def open_text(path: Path) -> Iterator[TextIO]:
+def open_text(path: Path, *, may_be_cut: bool = False) -> Iterator[TextIO]:
     """A file's text as a stream, with plain line ends and no byte-order mark."""
-    with open_bytes(path) as stream:
+    with open_bytes(path, may_be_cut=may_be_cut) as stream:
         sample = stream.read(_SAMPLE_BYTES)
         if len(sample) == _SAMPLE_BYTES:
             while sample[-1:] >= b"\x80":  # end between characters, of UTF-8 and of UTF-16

@@ -1,15 +1,24 @@
-"""SUMO's collision output, XML or CSV, as pairs of boxes at the logged times."""
+"""SUMO's collision output, XML, CSV or Parquet, as pairs of boxes at the logged times."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from crushform_gpu._arrays import Array, Columns, concatenate
 from crushform_gpu._errors import InputError
-from crushform_gpu._text.csv_table import Rows, open_table
+from crushform_gpu._text.csv_table import CsvTable
+from crushform_gpu._text.cut_rows import lacks_decimals, looks_cut
+from crushform_gpu._text.parquet_table import is_parquet
+from crushform_gpu._text.rows import Rows, TextColumn
 from crushform_gpu._traffic.boxes import norm
 from crushform_gpu._traffic.files import is_blank, is_xml
+from crushform_gpu._traffic.log_tables import PERSON_COLLISIONS, POINTS, open_log
+from crushform_gpu._traffic.notices import Notices
 from crushform_gpu._traffic.roster import PEDESTRIAN, Roster
 from crushform_gpu._traffic.segments import MAX_SPEED, check_times
 from crushform_gpu._traffic.spec import MAX_VEHICLE_SIZE_M
@@ -19,17 +28,23 @@ MAX_COLLISION_ROWS = 2_000_000
 _PARTIES = ("collider", "victim")
 _NUMBERS = ("time", "colliderSpeed", "victimSpeed")
 _WORDS = ("type", *(party + suffix for party in _PARTIES for suffix in ("", "Type", "Front", "Back")))
-_PEDESTRIAN_COLLISIONS = ("crossing", "walkingarea", "sharedlane")
+_COORDINATES = tuple(f"coordinate {number}" for number in range(1, 13))  # of the four points, each with or without z
 _MIN_VEHICLE_LENGTH_M = 0.3  # SUMO writes a person's front and back as one point, or 0.215 m apart
 _INVALID_COORDINATE = 1e9  # SUMO's mark for a vehicle that is off the network
 
 
-def read_collision_log(path: Path, roster: Roster) -> Columns:
+def read_collision_log(path: Path, roster: Roster, notices: Notices) -> Columns:
     """A table of pairs with `line`, `time`, `type`, `vehicle`, `speed` and `has_coordinates`; NaN if not logged."""
-    blocks = [_columns(rows) for rows in _rows(path)]
-    log = concatenate(blocks) if blocks else _no_rows()
+    return _as_pairs(concatenate([_columns(rows) for rows in _rows(path, notices)] or [_no_rows()]), roster)
+
+
+def no_collisions(roster: Roster) -> Columns:
+    return _as_pairs(_no_rows(), roster)
+
+
+def _as_pairs(log: Columns, roster: Roster) -> Columns:
     chord = norm(log["front"] - log["back"])
-    on_foot = np.isin(log["type"], _PEDESTRIAN_COLLISIONS) | (chord[:, 1] < _MIN_VEHICLE_LENGTH_M)
+    on_foot = np.isin(log["type"], PERSON_COLLISIONS) | (chord[:, 1] < _MIN_VEHICLE_LENGTH_M)
     chord[chord < _MIN_VEHICLE_LENGTH_M] = np.nan
     vehicle = np.full(chord.shape, PEDESTRIAN, np.int32)
     is_vehicle = np.stack([np.ones_like(on_foot), ~on_foot], axis=1)
@@ -51,6 +66,7 @@ def read_collision_log(path: Path, roster: Roster) -> Columns:
         "yaw_deg": np.degrees(np.arctan2(forward[..., 1], forward[..., 0])),
         "velocity": forward * log["speed"][..., None],
         "half_m": half_m,
+        "before_m": np.full(half_m.shape, np.nan),  # the centres a step earlier, which only tracks show
     }
 
 
@@ -73,18 +89,70 @@ def _enlist(names: Array, type_names: Array, chord: Array, roster: Roster) -> li
     return numbers
 
 
-def _rows(path: Path) -> Iterator[Rows]:
+def _rows(path: Path, notices: Notices) -> Iterator[Rows]:
     if is_xml(path):
-        yield from xml_rows(path, "collision", _NUMBERS, _WORDS, MAX_COLLISION_ROWS)
+        yield from xml_rows(path, "collision", _NUMBERS, _WORDS, MAX_COLLISION_ROWS, notices.on_cut(path))
     elif not is_blank(path):
-        table = open_table(path, [prefix + name for prefix in ("collision_", "") for name in (*_NUMBERS, *_WORDS)])
-        prefix = "collision_" if any(name.startswith("collision_") for name in table.names) else ""
-        table.require(*(prefix + name for name in ("time", *_PARTIES)))
-        numbers, words = (
-            [prefix + name for name in names if prefix + name in table.names] for names in (_NUMBERS, _WORDS)
+        yield from _table_rows(path, notices)
+    elif not is_parquet(path):
+        notices.add(
+            path,
+            "one empty line is taken as a run without collisions; with --output.column-header none, SUMO 1.29 writes"
+            " the same for a run with one",
         )
-        for rows in table.chunks(numbers, words, clocks=[prefix + "time"], max_rows=MAX_COLLISION_ROWS):
-            yield rows.renamed({prefix + name: name for name in (*_NUMBERS, *_WORDS)})
+
+
+def _table_rows(path: Path, notices: Notices) -> Iterator[Rows]:
+    fields = (*_NUMBERS, *_WORDS)
+    table = open_log(path, [prefix + name for prefix in ("collision_", "") for name in fields], notices)
+    prefix = "collision_" if any(name.startswith("collision_") for name in table.names) else ""
+    table.require(*(prefix + name for name in ("time", *_PARTIES)))
+    points = tuple(prefix + name for name in POINTS)
+    if isinstance(table, CsvTable) and table.names[-4:] == points:
+        first = len(table.names) - 4
+        table = replace(table, is_cut=partial(_is_cut, first))
+        if table.delimiter == ",":  # SUMO does not quote a point, so its coordinates are cells of their own
+            table = replace(table, names=(*table.names[:first], *_COORDINATES))
+    typed = {prefix + name: name for name in fields} | {name: name for name in _COORDINATES}
+    numbers = [prefix + name for name in _NUMBERS if prefix + name in table.names]
+    words = [name for name in typed if name in table.names and name not in numbers]
+    for rows in table.chunks(numbers, words, clocks=[prefix + "time"], max_rows=MAX_COLLISION_ROWS):
+        yield _with_points(rows.renamed(typed)) if _COORDINATES[0] in words else rows.renamed(typed)
+
+
+def _is_cut(first_point: int, row: list[str], earlier: list[list[str]], _: int) -> bool:
+    """A log may have a single row, so its last coordinate is also held against the row's others."""
+    *others, last = ",".join(row[first_point:]).strip(", ").split(",")
+    if len(row) < first_point + 4 or not last:
+        return len(row) < first_point + 4
+    if len(others) < 7 or looks_cut(row, [other for other in earlier if len(other) == len(row)], len(row)):
+        return True
+    return lacks_decimals(last, others) or row[-1].endswith(",")
+
+
+def _with_points(rows: Rows) -> Rows:
+    """The four points joined again, unless a spreadsheet has quoted them."""
+    cells = np.stack([rows.texts(name) for name in _COORDINATES], axis=1)
+    count = len(_COORDINATES) - (cells[:, ::-1] != "").argmax(axis=1)
+    count[(cells == "").all(axis=1)] = 0
+    rows.refuse((count > 4) & (count < 8), "a point lacks a coordinate")
+    points = cells[:, :4].copy()
+    for size in (2, 3):
+        alike = count == 4 * size
+        points[alike] = cells[alike, : 4 * size : size] + "," + cells[alike, 1 : 4 * size : size]
+    for row in np.flatnonzero((count > 8) & (count < 12)):
+        points[row] = _nearest_together(cells[row, : count[row]].tolist())
+    words = {name: TextColumn(np.arange(len(points)), points[:, index].tolist()) for index, name in enumerate(POINTS)}
+    return replace(rows, words=rows.words | words)
+
+
+def _nearest_together(cells: list[str]) -> list[str]:
+    """SUMO leaves out a z of 0, so at the foot of a ramp only some points have one."""
+    values = pd.to_numeric(cells, errors="coerce")
+    sizes = np.array([sizes for sizes in product((2, 3), repeat=4) if sum(sizes) == len(cells)])
+    starts = sizes.cumsum(axis=1) - sizes
+    spread = np.ptp(values[starts], axis=1) + np.ptp(values[starts + 1], axis=1)
+    return [f"{cells[start]},{cells[start + 1]}" for start in starts[spread.argmin()]]
 
 
 def _columns(rows: Rows) -> Columns:

@@ -8,8 +8,10 @@ from functools import cache
 from pathlib import Path
 
 from crushform_gpu._errors import InputError
-from crushform_gpu._text.csv_table import open_table
-from crushform_gpu._text.text import open_text
+from crushform_gpu._text.parquet_table import is_parquet, open_parquet
+from crushform_gpu._text.text import open_bytes, open_text
+from crushform_gpu._traffic.log_tables import open_log
+from crushform_gpu._traffic.notices import Notices
 from crushform_gpu._traffic.xml_rows import root_tag
 
 
@@ -17,34 +19,51 @@ class Kind(StrEnum):
     COLLISIONS = "a collision log"
     FCD = "an FCD file"
     TRACK_TABLE = "a track table"
+    COMMONROAD = "a CommonRoad scenario"
     ROUTES = "a route file"
+    META = "a data set's meta table"
 
 
+TRACK_KINDS = (Kind.FCD, Kind.TRACK_TABLE, Kind.COMMONROAD)
 _ROOT_KINDS = {
     "collisions": Kind.COLLISIONS,
     "fcd-export": Kind.FCD,
+    "commonRoad": Kind.COMMONROAD,
     **dict.fromkeys(("routes", "additional", "add", "vTypeDistribution", "vTypes"), Kind.ROUTES),
 }
 _COLLISION_COLUMNS = ("collider", "victim", "collision_collider", "collision_victim")
 _TELLING_COLUMNS = ("time", "id", "x", "y", "angle", "timestep_time", "lane", "edge", "pos", "delta_v")
+_META_COLUMNS = ("initialFrame", "frameRate")
 # The words by which the files of one run differ.
 _ROLE_WORDS = re.compile(
-    r"(?<![a-z])(coll|collisions?|fcd|tracks?|rou|routes?|add|out|output|log|xml|csv|gz)(?![a-z])|[\W_]"
+    r"(?<![a-z])(coll|collisions?|fcd|tracks?|rou|routes?|add|out|output|log|xml|csv|parquet|gz)(?![a-z])|[\W_]"
 )
 
 
 def is_xml(path: Path) -> bool:
-    with open_text(path) as stream:
+    if is_parquet(path):
+        return False
+    with open_text(path, may_be_cut=True) as stream:
         return stream.read(1024).lstrip().startswith("<")
 
 
 def is_blank(path: Path) -> bool:
-    """SUMO's CSV for a run without collisions is one empty line, with no header."""
-    with open_text(path) as stream:
+    """For a run without collisions SUMO writes one empty line as CSV, and no columns as Parquet."""
+    if is_parquet(path):
+        return not open_parquet(path, ()).names
+    with open_text(path, may_be_cut=True) as stream:
         head = stream.read(1024)
-    if not head:
-        raise InputError(f"{path}: the file is empty; did the simulation finish?")
-    return len(head) < 1024 and not head.strip()
+    if head.strip():
+        return False
+    if head.count("\n") > 1:
+        raise InputError(
+            f"{path}: it holds only empty lines, as SUMO 1.29 writes CSV with --output.column-header none; run SUMO"
+            " again without that option"
+        )
+    with open_bytes(path) as whole:  # refuses a gzip stream that is cut before its first row
+        if not whole.read(1024):
+            raise InputError(f"{path}: the file is empty; did the simulation finish?")
+    return True
 
 
 def kind_of(path: Path) -> Kind:
@@ -53,19 +72,21 @@ def kind_of(path: Path) -> Kind:
         if root not in _ROOT_KINDS:
             raise InputError(
                 f"{path}: its root element is <{root}>; expected SUMO's <collisions> (--collision-output),"
-                " <fcd-export> (--fcd-output) or <routes>"
+                " <fcd-export> (--fcd-output) or <routes>, or <commonRoad>"
             )
         return _ROOT_KINDS[root]
     if is_blank(path):
         return Kind.COLLISIONS
     try:
-        names = set(open_table(path, (*_TELLING_COLUMNS, *_COLLISION_COLUMNS)).names)
+        names = set(open_log(path, (*_TELLING_COLUMNS, *_COLLISION_COLUMNS, *_META_COLUMNS), Notices()).names)
     except InputError:
         return Kind.TRACK_TABLE  # its reader knows the column map, and says what is missing
     if names.intersection(_COLLISION_COLUMNS):
         return Kind.COLLISIONS
     if "timestep_time" in names or (names >= {"time", "id", "angle", "pos"} and names & {"lane", "edge"}):
         return Kind.FCD
+    if names.intersection(_META_COLUMNS) and "x" not in names and "meta" in path.name.lower():
+        return Kind.META
     if "delta_v" in names:
         raise InputError(f'{path}: this is a hit log; name it in a scenario file, as hits = "{path.name}"')
     return Kind.TRACK_TABLE
@@ -75,10 +96,11 @@ def sort_files(paths: Sequence[Path]) -> tuple[list[Path], list[Path], list[Path
     """Collision logs, track files and route files, as absolute paths."""
     kinds = [(path.absolute(), kind_of(path)) for path in expand(map(str, paths), Path())]
     collisions = [path for path, kind in kinds if kind is Kind.COLLISIONS]
-    tracks = [path for path, kind in kinds if kind in (Kind.FCD, Kind.TRACK_TABLE)]
+    tracks = [path for path, kind in kinds if kind in TRACK_KINDS]
     routes = [path for path, kind in kinds if kind is Kind.ROUTES]
     if not collisions and not tracks:
-        raise InputError(f"{', '.join(map(str, paths))}: routes hold no crashes; give a collision log or tracks too")
+        given = "routes" if routes else "meta tables"
+        raise InputError(f"{', '.join(map(str, paths))}: {given} hold no crashes; give a collision log or tracks too")
     pair_logs(collisions, tracks)
     return collisions, tracks, routes
 

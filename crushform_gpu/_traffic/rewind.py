@@ -1,8 +1,11 @@
 """From a collision log's rows to crashes: each rewound to first touch and counted once, the rest explained."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from crushform_gpu._arrays import Array, Columns, concatenate, row_count, take
+from crushform_gpu._traffic import row_motion
 from crushform_gpu._traffic.boxes import Axes, is_closing, just_touching, pair_key, relative, wrap_deg
 from crushform_gpu._traffic.roster import PEDESTRIAN
 from crushform_gpu._traffic.scene import Skip, no_crashes
@@ -14,10 +17,22 @@ _ROUNDING_M = 0.015  # SUMO writes centimetres
 _GUESSED_WIDTH_SLACK_M = 0.35
 _GUESSED_PLACE_SLACK_M = 1.5  # a track that coasts on straight misses a turn
 _SAME_TIME = 1e-3
+_SIDE_IS_GUESSED = (
+    'a row of type "side" does not show from which side the lane was changed, so the faster vehicle, or else the'
+    " victim, is put on the left; give the run's FCD with it"
+)
+_STOPS = "SUMO ran with --collision.stoptime, so the logged speeds are from after each impact"
+_SEEMS_TO_STOP = "a collider is slower than the victim that it ran into, as SUMO logs with --collision.stoptime"
+_SPEEDS_ARE_LOST = ". The sides that are hit hold, but the hits are too light; give the run's FCD with it"
 
 
-def crashes_of_log(log: Columns, width_is_guessed: Array, touches: Columns | None) -> tuple[Columns, Columns]:
-    """The crashes and the skipped rows. `touches` are those that the tracks show, if there are tracks."""
+def crashes_of_log(
+    log: Columns, width_is_guessed: Array, touches: Columns | None, stops: bool | None, notice: Callable[[str], None]
+) -> tuple[Columns, Columns]:
+    """The crashes and the skipped rows. `touches` are those that the tracks show, if there are tracks.
+
+    `stops` is whether SUMO ran with --collision.stoptime; None if the log does not say.
+    """
     reason = np.full(row_count(log), "", object)
     reason[np.isnan(log["yaw_deg"]).any(axis=1)] = Skip.NO_COORDINATES.value
     reason[log["vehicle"][:, 0] == log["vehicle"][:, 1]] = Skip.NO_CONTACT.value  # a long vehicle and its own tail
@@ -25,8 +40,13 @@ def crashes_of_log(log: Columns, width_is_guessed: Array, touches: Columns | Non
     rows = np.flatnonzero(reason == "")
     rows = rows[np.lexsort((log["time"][rows], pair_key(log["vehicle"][rows])))]
     usable = take(log, rows)
+    step = _step_seconds(log["time"])
     rewound, in_contact, entered = _rewind(usable, width_is_guessed)
-    spell = _spells(usable, in_contact, entered, _step_seconds(log["time"]))
+    spell = _spells(usable, in_contact, entered, step)
+    sideways = row_motion.changes_lane(usable, step)
+    rewound = _where(sideways, row_motion.abreast(usable), rewound)
+    stopped = row_motion.looks_stopped(usable) & in_contact if stops is None else np.full(len(rows), stops)
+    rewound = _where(stopped & ~sideways, _before_stop(usable, rewound), rewound)
 
     crashes = [no_crashes()]
     counts = on_track = np.zeros(len(rows), bool)
@@ -39,6 +59,10 @@ def crashes_of_log(log: Columns, width_is_guessed: Array, touches: Columns | Non
     alone = in_contact & is_closing(rewound) & ~np.isin(spell, spell[on_track])
     alone = _first_of_each(spell, alone, np.zeros(len(rows)))
     crashes.append(take(rewound, alone))
+    if (alone & sideways & row_motion.side_is_unknown(usable)).any():
+        notice(_SIDE_IS_GUESSED)
+    if (alone & stopped).any():
+        notice((_STOPS if stops else _SEEMS_TO_STOP) + _SPEEDS_ARE_LOST)
 
     counts = counts | alone
     repeats = on_track | np.isin(spell, spell[counts | on_track])
@@ -76,6 +100,18 @@ def _rewind(log: Columns, width_is_guessed: Array) -> tuple[Columns, Array, Arra
     seconds = np.where(drove_in & (log["type"] != "side"), enter, 0)
     moved = {"time": log["time"] + seconds, "position_m": log["position_m"] + log["velocity"] * seconds[:, None, None]}
     return just_touching(log | moved), in_contact, log["time"] + np.minimum(enter, 0)
+
+
+def _before_stop(log: Columns, rewound: Columns) -> Columns:
+    """The pairs at first touch, where the logged speeds are from after it and so cannot be trusted to rewind."""
+    touching = _where(is_closing(rewound), rewound, just_touching(log))
+    return row_motion.closing_at_least(_where(row_motion.is_rear_end(log), row_motion.nose_to_tail(log), touching))
+
+
+def _where(mask: Array, chosen: Columns, others: Columns) -> Columns:
+    return {
+        name: np.where(mask.reshape(-1, *[1] * (others[name].ndim - 1)), chosen[name], others[name]) for name in others
+    }
 
 
 def _step_seconds(time: Array) -> float:

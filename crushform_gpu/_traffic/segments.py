@@ -10,7 +10,7 @@ import numpy as np
 
 from crushform_gpu._arrays import Array, Columns, take
 from crushform_gpu._errors import InputError
-from crushform_gpu._text.csv_table import Rows
+from crushform_gpu._text.rows import Rows
 from crushform_gpu._traffic.boxes import heading, norm, relative, wrap_deg
 from crushform_gpu._traffic.roster import Roster
 

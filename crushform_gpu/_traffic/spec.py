@@ -6,9 +6,15 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from crushform_gpu._errors import unknown_name
 from crushform_gpu._text.schema import Schema
+from crushform_gpu._text.text import snake_case
 
 MAX_VEHICLE_SIZE_M = 1000.0  # a long train
+_REFERENCES = (
+    *("centre", "center", "front", "rear", "rear_axle", "front_left", "front_right", "rear_left", "rear_right"),
+    *("top_left", "top_right", "bottom_left", "bottom_right"),
+)
 
 
 def _as_paths(value: Any) -> Any:
@@ -18,6 +24,18 @@ def _as_paths(value: Any) -> Any:
 
 def _lower(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
+
+
+def _as_reference(value: Any) -> Any:
+    if isinstance(value, str):
+        name = snake_case(value).replace("upper", "top").replace("lower", "bottom")
+        if name not in _REFERENCES:
+            raise unknown_name("reference point", value, _REFERENCES)
+        return name
+    offset = tuple(value) if isinstance(value, list | tuple) else (value, 0.0)
+    if len(offset) != 2 or not all(type(part) in (int, float) and abs(part) <= MAX_VEHICLE_SIZE_M for part in offset):
+        raise ValueError("give a point's name, or its metres from the box's centre as [ahead, left]")
+    return offset
 
 
 Paths = Annotated[tuple[Annotated[str, Field(min_length=1)], ...], BeforeValidator(_as_paths)]
@@ -35,7 +53,7 @@ class VehicleType(Schema):
 
 
 class TrackColumns(Schema):
-    """Which column of a track table holds what, and in which units. Unnamed ones are sought under common names."""
+    """Which column of a track table holds what, and in which units. What is not stated is found or guessed."""
 
     id: str | None = None
     time: str | None = None
@@ -49,16 +67,17 @@ class TrackColumns(Schema):
     width: str | None = None
     type: str | None = None
     scene: str | None = None
+    valid: str | None = None
 
     time_unit: Annotated[Literal["s", "ms", "us", "ns"], AnyCase] | None = None
     frame_rate: Annotated[float, Field(gt=0)] | None = None  # [1/s] for a time column that counts frames
-    length_unit: Annotated[Literal["m", "cm", "mm", "ft"], AnyCase] = "m"
-    speed_unit: Annotated[Literal["m/s", "km/h", "mph", "ft/s"], AnyCase] = "m/s"
+    length_unit: Annotated[Literal["m", "cm", "mm", "ft"], AnyCase] | None = None
+    speed_unit: Annotated[Literal["m/s", "km/h", "mph", "ft/s"], AnyCase] | None = None
     angle_unit: Annotated[Literal["deg", "rad"], AnyCase] | None = None
     # `math` turns from +x towards +y, `compass` from +y towards +x.
-    angle_convention: Annotated[Literal["math", "compass"], AnyCase] = "math"
-    reference: Annotated[Literal["centre", "center", "front", "rear"], AnyCase] = "centre"
-    flip_y: bool = False  # for left-handed maps and image coordinates
+    angle_convention: Annotated[Literal["math", "compass"], AnyCase] | None = None
+    reference: Annotated[str | tuple[float, float], BeforeValidator(_as_reference)] | None = None
+    flip_y: bool | None = None  # for left-handed maps and image coordinates
 
     @model_validator(mode="after")
     def _one_clock(self) -> Self:

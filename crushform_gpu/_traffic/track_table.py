@@ -1,211 +1,157 @@
-"""Track tables: a row for each vehicle at each time, in the INTERACTION layout or under a column map."""
+"""Track tables: from a row for each road user at each time, under the table's conventions, to vehicles' samples."""
 
-import logging
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Collection, Iterator
 
 import numpy as np
-import pandas as pd
 
-from crushform_gpu._arrays import Array, Columns, concatenate, take
-from crushform_gpu._errors import InputError, unknown_name
-from crushform_gpu._text.csv_table import CsvTable, Rows, open_table
-from crushform_gpu._text.text import name_key, snake_case
-from crushform_gpu._traffic.boxes import heading, norm, wrap_deg
+from crushform_gpu._arrays import Array, Columns, take
+from crushform_gpu._errors import InputError
+from crushform_gpu._text.text import name_key
+from crushform_gpu._traffic import headings
+from crushform_gpu._traffic.boxes import heading, wrap_deg
+from crushform_gpu._traffic.notices import Notices, listed
+from crushform_gpu._traffic.reference import on_map, to_centre_m
+from crushform_gpu._traffic.road_users import told_apart, track_facts
 from crushform_gpu._traffic.roster import PEDESTRIAN, Roster
-from crushform_gpu._traffic.segments import MAX_COORDINATE_M, by_vehicle, check_times
-from crushform_gpu._traffic.spec import MAX_VEHICLE_SIZE_M, TrackColumns
+from crushform_gpu._traffic.segments import by_vehicle
+from crushform_gpu._traffic.track_rows import read_track_rows
+from crushform_gpu._traffic.track_source import TrackSource
 
-MAX_TRACK_ROWS = 20_000_000
-# Where each field is sought when the column map does not say, best first.
-_COMMON_NAMES = {
-    "id": ("track_id", "vehicle_id", "agent_id", "object_id", "id", "vehicle", "name"),
-    "time": ("timestamp_ms", "time_ms", "time_s", "time", "timestamp", "t", "frame", "frame_id"),
-    "x": ("x", "x_m", "x_center", "position_x"),
-    "y": ("y", "y_m", "y_center", "position_y"),
-    "heading": ("psi_rad", "yaw_rad", "heading_rad", "yaw_deg", "heading_deg", "yaw", "heading", "psi", "angle"),
-    "vx": ("vx", "x_velocity", "velocity_x"),
-    "vy": ("vy", "y_velocity", "velocity_y"),
-    "speed": ("speed",),
-    "length": ("length", "length_m"),
-    "width": ("width", "width_m"),
-    "type": ("agent_type", "type", "class", "object_type", "vehicle_type"),
-    "scene": ("case_id", "scene"),
-}
-_WORDS = ("id", "type", "scene")
-_GEOGRAPHIC = ("lon", "lat", "lng", "longitude", "latitude")
-_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
-_METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048}
-_METRES_PER_SECOND = {"m/s": 1.0, "km/h": 1 / 3.6, "mph": 0.44704, "ft/s": 0.3048}
+MAX_WIDTH_M = 4.5
+_MAX_CAR_WIDTH_M = 2.6  # one that is wider than this must also be longer than it is wide
 _MAX_UNSTATED_STEP_SECONDS = 15.0
-_MIN_MOVE_M = 0.5  # a shorter move gives no direction that can be told from noise
-
-_log = logging.getLogger("crushform_gpu")
+_UNIT_WORDS = {"deg": "degrees", "rad": "radians"}
 
 
 class TrackTable:
-    """A table read whole, since its rows may come in any order."""
+    """A table read whole, since its rows may come in any order. The `vehicle_types` are vehicles on the user's word."""
 
-    def __init__(self, path: Path, layout: TrackColumns) -> None:
-        self._path, self._layout = path, layout
-        table, self._typed = _open(path, layout)
-        self._words: dict[str, dict[str, int]] = {field: {} for field in _WORDS}
-        self._per_second = self._time_scale()
-        numbers = [name for field, name in self._typed.items() if field not in _WORDS]
-        words = [name for field, name in self._typed.items() if field in _WORDS]
-        chunks = table.chunks(
-            numbers, words, clocks=[self._typed["time"]], blanks=("nan", "na", "n/a", "null"), max_rows=MAX_TRACK_ROWS
-        )
-        blocks = [self._convert(rows) for rows in chunks]
-        if not blocks:
-            raise InputError(f"{path}: there are no rows under the header")
-        self._rows = concatenate(blocks)
-        self._rows["heading"] = self._yaw_deg(self._rows["heading"])
-        self._names, self._type_names = list(self._words["id"]), list(self._words["type"])
-        self.pedestrian_count = 0
-        self.scene_names = list(self._words["scene"])
+    def __init__(self, source: TrackSource, vehicle_types: Collection[str], notices: Notices) -> None:
+        self._source, self._notices = source, notices
+        rows, words = read_track_rows(source, notices)
+        self._check_step(rows)
+        self._scenes = {code: words["scene"][code] for code in np.unique(rows["scene"]).tolist()} or {0: ""}
+        self._tracks = tracks = track_facts(rows)
+        tracks |= {field: np.array(words[field], object)[rows[field][tracks["first"]]] for field in ("id", "type")}
+        tracks["line"] = rows["line"][tracks["first"]]
+        if source.classes:
+            tracks["type"] = np.array([source.classes.get(name, "") for name in tracks["id"]], object)
+        rows = take(rows, self._are_vehicles(vehicle_types)[rows["track"]])
+        tracks["type"][tracks["is_zero_sized"] & (tracks["type"] == "")] = source.layout.sizeless_type
+        mirror = -1 if source.settings.flip_y else 1
+        rows["yaw_deg"] = wrap_deg(mirror * self._yaw_deg(rows))
+        self._rows = rows | {name: rows[name] * (1, mirror) for name in ("position_m", "velocity")}
+        self.recording_count = len(self._scenes)
 
     def recordings(self) -> Iterator[tuple[str, Columns]]:
         """The name and the rows of each recording: one, unless a column tells several apart."""
-        rows = take(self._rows, np.argsort(self._rows["scene"], kind="stable"))
-        edges = np.searchsorted(rows["scene"], np.arange(len(self.scene_names) + 1))
-        for name, start, end in zip(self.scene_names, edges, edges[1:], strict=False):
-            yield name, take(rows, slice(start, end))
+        for code, name in self._scenes.items():
+            yield name, take(self._rows, slice(*np.searchsorted(self._rows["scene"], (code, code + 1))))
 
     def samples(self, rows: Columns, roster: Roster) -> Columns:
-        """One recording's samples, sorted by vehicle, without its pedestrians."""
-        ids, first, track = np.unique(rows["id"], return_index=True, return_inverse=True)
-        sizes = pd.DataFrame(rows["size"]).groupby(track).median().to_numpy().tolist()
-        numbers = [
-            roster.number(self._names[code], self._type_names[type_code], length, width)
-            for code, type_code, (length, width) in zip(ids, rows["type"][first], sizes, strict=True)
-        ]
-        self.pedestrian_count += numbers.count(PEDESTRIAN)
-        samples = {name: rows[name] for name in ("line", "time", "position_m", "velocity", "speed")}
-        samples |= {"vehicle": np.array(numbers, np.int32)[track], "yaw_deg": rows["heading"]}
-        samples = by_vehicle(take(samples, samples["vehicle"] != PEDESTRIAN), self._path, roster)
-        steps = np.diff(samples["time"])[np.diff(samples["vehicle"]) == 0]
-        if not self._time_is_stated() and len(steps) and (step := steps.min()) > _MAX_UNSTATED_STEP_SECONDS:
-            raise InputError(
-                f"{self._path}: {self._typed['time']!r} grows by {step:g} from sample to sample, which is unlikely"
-                " to be seconds; set traffic.columns.time_unit"
-            )
-        samples["yaw_deg"] = self._complete_yaw(samples)
-        forward, speed = heading(samples["yaw_deg"]), samples.pop("speed")
-        samples["velocity"] = np.where(np.isnan(samples["velocity"]), forward * speed[:, None], samples["velocity"])
-        to_centre = {"front": -1, "rear": 1}.get(self._layout.reference, 0)
-        samples["position_m"] = samples["position_m"] + to_centre * forward * roster.half_m[samples["vehicle"], :1]
+        """One recording's samples, sorted by vehicle."""
+        own, track = np.unique(rows["track"], return_inverse=True)
+        tracks = take(self._tracks, own)
+        facts = zip(tracks["id"], tracks["type"], tracks["size"].tolist(), strict=True)
+        numbers = np.array([roster.number(name, type_name, *size) for name, type_name, size in facts], np.int32)
+        self._check_widths(take(tracks | {"vehicle": numbers}, numbers != PEDESTRIAN), roster)
+        samples = {name: rows[name] for name in ("line", "time", "position_m", "yaw_deg", "velocity", "speed")}
+        samples |= {"vehicle": numbers[track], "to_centre_m": np.nan_to_num(rows["to_centre_m"])}
+        samples = by_vehicle(take(samples, samples["vehicle"] != PEDESTRIAN), self._source.path, roster)
+        yaw_deg, speed, logged_offset = samples["yaw_deg"], samples.pop("speed"), samples.pop("to_centre_m")
+        along_heading = heading(yaw_deg) * speed[:, None]
+        samples["velocity"] = np.where(np.isnan(samples["velocity"]), along_heading, samples["velocity"])
+        if reference := self._source.settings.reference:
+            half_m = roster.half_m[samples["vehicle"]]
+            samples["position_m"] += to_centre_m(reference, yaw_deg, half_m, upright=self._source.layout.upright_boxes)
+        elif logged_offset.any():
+            samples["position_m"] += on_map(logged_offset, yaw_deg)
         return samples
 
-    def _unit_in_name(self, field: str) -> str:
-        return snake_case(self._typed.get(field, "")).strip(")]").replace("(", "_").replace("[", "_").split("_")[-1]
+    def _notice(self, text: str) -> None:
+        self._notices.add(self._source.path, text)
 
-    def _time_is_stated(self) -> bool:
-        return bool(self._layout.time_unit or self._layout.frame_rate) or self._unit_in_name("time") in _PER_SECOND
-
-    def _time_scale(self) -> float:
-        if not self._time_is_stated() and "frame" in self._typed["time"].lower():
-            raise InputError(f"{self._path}: {self._typed['time']!r} counts frames; set traffic.columns.frame_rate")
-        return self._layout.frame_rate or _PER_SECOND.get(self._layout.time_unit or self._unit_in_name("time"), 1.0)
-
-    def _convert(self, rows: Rows) -> Columns:
-        """A chunk in metres and seconds, with its words as numbers."""
-        typed, layout = self._typed, self._layout
-
-        def pair(first: str, second: str) -> Array:
-            return np.stack([rows.values(typed.get(field, "")) for field in (first, second)], axis=1)
-
-        metres, speed_unit = _METRES[layout.length_unit], _METRES_PER_SECOND[layout.speed_unit]
-        mirror = (1, -1 if layout.flip_y else 1)
-        for field in ("x", "y"):
-            rows.refuse(np.abs(rows.filled(typed[field])) * metres > MAX_COORDINATE_M, "it is too large", typed[field])
-        size = pair("length", "width") * metres
-        for field, values in zip(("length", "width"), size.T, strict=True):
-            cause = f"it must be from 0 to {MAX_VEHICLE_SIZE_M:g} m; see traffic.columns.length_unit"
-            rows.refuse((values < 0) | (values > MAX_VEHICLE_SIZE_M), cause, typed.get(field))
-        codes, names = rows.words[typed["id"]]
-        rows.refuse(np.array([not name for name in names])[codes], f"{typed['id']} is blank")
-        is_total = np.array([name.lower() in ("total", "sum") for name in names])[codes]
-        rows.refuse(is_total, "this looks like a row of totals, not a vehicle; delete it")
-        return {
-            "line": rows.line,
-            "time": check_times(rows, rows.filled(typed["time"]) / self._per_second),
-            "position_m": pair("x", "y") * metres * mirror,
-            "velocity": pair("vx", "vy") * speed_unit * mirror,
-            "speed": rows.values(typed.get("speed", "")) * speed_unit,
-            "heading": rows.values(typed.get("heading", "")),
-            "size": np.where(size > 0, size, np.nan),  # data sets write 0 for unknown
-            **{field: self._codes(rows, field) for field in _WORDS},
-        }
-
-    def _codes(self, rows: Rows, field: str) -> Array:
-        codes, values = rows.words.get(self._typed.get(field, "")) or (np.zeros(len(rows.line), int), [""])
-        known = self._words[field]
-        return np.array([known.setdefault(value, len(known)) for value in values], np.int32)[codes]
-
-    def _yaw_deg(self, angle: Array) -> Array:
-        unit = self._layout.angle_unit or self._unit_in_name("heading")
-        if unit not in ("deg", "rad"):
-            unit = "deg" if (np.abs(angle) > 2 * np.pi + 0.01).any() else "rad"
-        degrees = np.degrees(angle) if unit == "rad" else angle
-        degrees = 90 - degrees if self._layout.angle_convention == "compass" else degrees
-        return wrap_deg(-degrees if self._layout.flip_y else degrees)
-
-    def _complete_yaw(self, samples: Columns) -> Array:
-        """The logged yaw, checked against the direction of travel, which stands in where there is none."""
-        travel_deg, logged = _travel_deg(samples), samples["yaw_deg"]
-        slip = np.abs(wrap_deg(logged - travel_deg))
-        slip = np.minimum(slip, 180 - slip)[~np.isnan(slip)]  # reversing is no fault
-        if len(slip) and np.mean(slip > 25) > 0.3:
-            _log.warning(
-                "%s: %r often disagrees with the direction of travel; check angle_unit, angle_convention and flip_y"
-                " in traffic.columns",
-                self._path,
-                self._typed["heading"],
-            )
-        if not np.isnan(logged).any():
-            return logged
-        return np.nan_to_num(_filled(np.where(np.isnan(logged), travel_deg, logged), samples["vehicle"]))
-
-
-def _filled(values: Array, vehicle: Array) -> Array:
-    """NaN replaced by the vehicle's last value, or else by its next."""
-    return pd.Series(values).groupby(vehicle).ffill().groupby(vehicle).bfill().to_numpy()
-
-
-def _travel_deg(samples: Columns) -> Array:
-    """The direction to the first of a vehicle's later samples that is clearly elsewhere; NaN if it stands."""
-    position, vehicle = samples["position_m"], samples["vehicle"]
-    direction = np.full(len(vehicle), np.nan)
-    for ahead in (1, 2, 4, 8, 16, 32):
-        move = position[ahead:] - position[:-ahead]
-        found = (vehicle[ahead:] == vehicle[:-ahead]) & (norm(move) > _MIN_MOVE_M) & np.isnan(direction[:-ahead])
-        direction[:-ahead][found] = np.degrees(np.arctan2(move[found, 1], move[found, 0]))
-    return direction
-
-
-def _open(path: Path, layout: TrackColumns) -> tuple[CsvTable, dict[str, str]]:
-    """The table, and the name in it of each field that it has."""
-    mapped = {field: name for field in _COMMON_NAMES if (name := getattr(layout, field))}
-    taken = {name_key(name) for name in mapped.values()}
-    common = {
-        field: [name for name in names if name_key(name) not in taken]
-        for field, names in _COMMON_NAMES.items()
-        if field not in mapped
-    }
-    table = open_table(path, [*mapped.values(), *(name for names in common.values() for name in names)])
-    where = f"{path}, line {table.header_line}"
-    for field, name in mapped.items():
-        if name not in table.names:
-            raise unknown_name("column", name, filter(None, table.names), f"{where}: traffic.columns.{field}")
-    typed = mapped | {field: name for field, names in common.items() for name in reversed(names) if name in table.names}
-    places = [typed["x"], typed["y"]] if "x" in typed and "y" in typed else table.names
-    if any(name.lower() in _GEOGRAPHIC for name in places):
-        raise InputError(f"{where}: the positions are longitude and latitude; project them to metres, as in UTM")
-    for field in ("id", "time", "x", "y"):
-        if field not in typed:
+    def _check_step(self, rows: Columns) -> None:
+        steps = np.diff(rows["time"])[(np.diff(rows["track"]) == 0) & (np.diff(rows["time"]) > 0)]
+        if not self._source.time_is_stated and len(steps) and (step := steps.min()) > _MAX_UNSTATED_STEP_SECONDS:
             raise InputError(
-                f"{where}: a track table needs a column for {field}, such as {_COMMON_NAMES[field][0]!r}; name yours"
-                f" in a scenario, as traffic.columns.{field}. The header has {', '.join(table.names)[:300]}"
+                f"{self._source.path}: {self._source.names['time']!r} grows by {step:g} from sample to sample, which"
+                " is unlikely to be seconds; set traffic.columns.time_unit"
             )
-    return table, typed
+
+    def _are_vehicles(self, vehicle_types: Collection[str]) -> Array:
+        tracks, stated = self._tracks, set(map(name_key, vehicle_types))
+        is_stated = np.array([name_key(name) in stated for name in tracks["type"]], bool)
+        by_type, by_size = (
+            mask & ~is_stated for mask in told_apart(tracks, tracks["type"], self._source.layout.not_vehicles)
+        )
+        if by_type.any():
+            self._notice(f"tracks that are no vehicles are left out: {listed(sorted(set(tracks['type'][by_type])))}")
+        if by_size.any():
+            self._notice(
+                "tracks that are tiny, or have no size and keep to a walking pace, are left out as pedestrians or"
+                f" objects ({listed(tracks['id'][by_size].tolist())}); give any vehicle among them a type or a size"
+            )
+        return ~by_type & ~by_size
+
+    def _check_widths(self, tracks: Columns, roster: Roster) -> None:
+        """Only the table's own widths: the user's types and route files may say what they like."""
+        length, width = 2 * roster.half_m[tracks["vehicle"]].T
+        is_odd = (width > MAX_WIDTH_M) | (width > np.maximum(length, _MAX_CAR_WIDTH_M))
+        is_odd |= np.isnan(tracks["size"][:, 0]) & (width > _MAX_CAR_WIDTH_M + 1)
+        is_odd &= (width == tracks["size"][:, 1]) & (
+            roster.column("vehicle_class", object)[tracks["vehicle"]] != "ship"
+        )
+        for track in np.flatnonzero(is_odd)[:1]:
+            raise InputError(
+                f"{self._source.path}, line {tracks['line'][track]}: vehicle {tracks['id'][track]!r} is"
+                f" {width[track]:g} m wide, which no road vehicle of its length is. Name the right columns as"
+                " traffic.columns.length and width (in a drone's view, width may be the length), or set length_unit;"
+                " if it is so wide, say so under traffic.types"
+            )
+
+    def _yaw_deg(self, rows: Columns) -> Array:
+        """In the file's axes: the logged heading, and where there is none the direction of travel."""
+        track = rows["track"]
+        travel = headings.travel_deg(rows["position_m"], track)
+        yaw_deg = self._logged_yaw_deg(rows["heading"], travel, track)
+        if not np.isnan(yaw_deg).any():
+            return yaw_deg
+        yaw_deg = headings.filled(np.where(np.isnan(yaw_deg), travel, yaw_deg), track)
+        standing = self._tracks["id"][np.unique(track[np.isnan(yaw_deg)])].tolist()
+        lacks_column = "heading" not in self._source.names
+        if standing or (lacks_column and not self._source.layout.name):
+            cause = "no heading column is found" if lacks_column else "some vehicles have no heading"
+            rest = f", and those that never move ({listed(standing)}) are given yaw 0" if standing else ""
+            self._notice(f"{cause}, so vehicles face the way they drive{rest}; see traffic.columns.heading")
+        return np.nan_to_num(yaw_deg)
+
+    def _logged_yaw_deg(self, angle: Array, travel: Array, track: Array) -> Array:
+        if np.isnan(angle).all():
+            return angle
+        settings, name = self._source.settings, self._source.names["heading"]
+        stated: str | None = settings.angle_unit or self._source.unit_in_name("heading")
+        stated = stated if stated in _UNIT_WORDS else None
+        convention = settings.angle_convention or "math"
+        # One vehicle that slides sideways would fit a compass too.
+        if not settings.angle_convention and len(np.unique(track[~np.isnan(travel + angle)])) > 1:
+            unit = stated or headings.likely_unit(angle, travel, "compass")[0]
+            usual = stated or headings.likely_unit(angle, travel, "math")[0]
+            misfits = headings.often_disagrees(headings.as_yaw_deg(angle, usual, "math"), travel)
+            if misfits and headings.is_compass(angle, travel, unit):
+                convention = "compass"
+                self._notice(
+                    f"{name!r} is read as a compass bearing, which fits the direction of travel; see"
+                    " traffic.columns.angle_convention"
+                )
+        unit, is_shown = (stated, True) if stated else headings.likely_unit(angle, travel, convention)
+        if not stated and np.nan_to_num(angle).any():
+            reason = "which fits the direction of travel" if is_shown else "by its range alone"
+            self._notice(f"{name!r} is read as {_UNIT_WORDS[unit]}, {reason}; see traffic.columns.angle_unit")
+        yaw_deg = headings.as_yaw_deg(angle, unit, convention)
+        if headings.often_disagrees(yaw_deg, travel):
+            self._notice(
+                f"{name!r} often disagrees with the direction of travel; check angle_unit, angle_convention and flip_y"
+                " in traffic.columns"
+            )
+        return yaw_deg

@@ -35,10 +35,11 @@ class Tracks:
             "position_m": np.full((count, 2, 2), np.nan),
             "yaw_deg": np.full((count, 2), np.nan),
             "velocity": np.full((count, 2, 2), np.nan),
+            "before_m": np.full((count, 2, 2), np.nan),  # at the sample before the row
         }
 
     def follow(self, windows: Iterable[Columns]) -> None:
-        """Take batches of samples, each later than the last."""
+        """Take batches of samples, each later than the last. A move to one that is `off_road` touches nothing."""
         held: list[Columns] = []  # the latest time step, from which the next batch's segments start
         for window in windows:
             if not row_count(window):
@@ -55,6 +56,8 @@ class Tracks:
                 self._keep_poses(_departures(samples, starts, is_latest))
             moved = np.bincount(segments["vehicle"], norm(relative(segments["position_m"])), len(self._roster))
             self._distance_m = self.distance_m() + moved
+            if "off_road" in samples:
+                segments = take(segments, ~samples["off_road"][starts + 1])
             if self._log is not None:
                 segments = take(segments, segments["vehicle"] < self._party_count)
                 self._place(self._log, segments)
@@ -99,12 +102,15 @@ class Tracks:
             self._sweep.add(take(segments, order[active]), self._roster.half_m, start, end)
 
     def _place(self, log: Columns, segments: Columns) -> None:
-        """Where the parties of rows without coordinates are at the rows' times.
+        """Where the parties are at the rows' times.
 
         SUMO may remove or teleport them before it writes that step's FCD, so a track coasts on past its end.
         """
-        row, party = np.nonzero(np.isnan(log["yaw_deg"]))
-        if not len(row) or not row_count(segments):
+        if not row_count(segments):
+            return
+        start, end = segments["time"].min(), segments["time"].max() + _MAX_COASTING_SECONDS
+        row, party = np.nonzero(((log["time"] > start) & (log["time"] <= end))[:, None] & (log["vehicle"] >= 0))
+        if not len(row):
             return
         vehicle, time = log["vehicle"][row, party], log["time"][row]
         segment = latest_before(segments["vehicle"], segments["time"][:, 0], vehicle, time)
@@ -116,6 +122,7 @@ class Tracks:
         at_row_speed = (coasting[found] > 0) & ~np.isnan(speed)
         state["velocity"][at_row_speed] = (heading(state["yaw_deg"]) * speed[:, None])[at_row_speed]
         state["position_m"] += state["velocity"] * coasting[found, None]
+        state["before_m"] = segments["position_m"][segment[found], (coasting[found] > 0).astype(int)]
         for name, values in state.items():
             self.placed[name][row[found], party[found]] = values
 

@@ -9,32 +9,49 @@ import numpy as np
 
 from crushform_gpu._arrays import Array
 from crushform_gpu._errors import InputError
-from crushform_gpu._text.csv_table import Rows, TextColumn
+from crushform_gpu._text.cut_rows import OnCut
+from crushform_gpu._text.rows import Rows, TextColumn
 from crushform_gpu._text.text import clock_seconds, open_text
 
 _BLOCK_CHARACTERS = 1 << 18
 _MAX_BLOCKS_WITHOUT_ELEMENT = 64
+_ENDS_EARLY = (
+    expat.errors.XML_ERROR_NO_ELEMENTS,
+    expat.errors.XML_ERROR_UNCLOSED_TOKEN,
+    expat.errors.XML_ERROR_PARTIAL_CHAR,
+)
 
 
 class Element(NamedTuple):
     line: int
     tag: str
     attributes: dict[str, str]
+    depth: int
 
 
 def root_tag(path: Path) -> str:
-    return next(batch for batch in _batches(path, 1 << 12) if batch)[0][1]
+    batch = next((batch for batch in _batches(path, 1 << 12, lambda _: None) if batch), None)
+    if batch is None:
+        raise InputError(f"{path}: it is cut short before its first element; did the simulation finish?")
+    return batch[0][1]
 
 
 def elements(path: Path) -> Iterator[Element]:
-    for batch in _batches(path, _BLOCK_CHARACTERS):
-        yield from map(Element._make, batch)
+    """Of a file that must be whole."""
+    depth = 0
+    for batch in _batches(path, _BLOCK_CHARACTERS, None, with_ends=True):
+        for line, tag, attributes in batch:
+            if tag:
+                yield Element(line, tag, attributes, depth)
+            depth += 1 if tag else -1
 
 
-def xml_rows(path: Path, tag: str, numbers: Collection[str], words: Collection[str], max_rows: int) -> Iterator[Rows]:
+def xml_rows(
+    path: Path, tag: str, numbers: Collection[str], words: Collection[str], max_rows: int, on_cut: OnCut
+) -> Iterator[Rows]:
     """The elements named `tag` as rows. One without a `time` takes that of the last other element that had one."""
     time, count = "", 0
-    for batch in _batches(path, _BLOCK_CHARACTERS):
+    for batch in _batches(path, _BLOCK_CHARACTERS, on_cut):
         lines, found = [], []
         for line, name, attributes in batch:
             if name == tag:
@@ -84,8 +101,10 @@ def _words(texts: list[str]) -> TextColumn:
     return TextColumn(np.array([codes.setdefault(text, len(codes)) for text in texts]), list(codes))
 
 
-def _batches(path: Path, block_characters: int) -> Iterator[list[tuple[int, str, dict[str, str]]]]:
-    """(line, tag, attributes) of the elements that start in each block of the file."""
+def _batches(
+    path: Path, block_characters: int, on_cut: OnCut | None, *, with_ends: bool = False
+) -> Iterator[list[tuple[int, str, dict[str, str]]]]:
+    """(line, tag, attributes) of the elements that start in each block of the file. An element's end has no tag."""
     parser = expat.ParserCreate()
     batch: list[tuple[int, str, dict[str, str]]] = []
     blank_lines = 0
@@ -96,7 +115,9 @@ def _batches(path: Path, block_characters: int) -> Iterator[list[tuple[int, str,
 
     parser.EntityDeclHandler = refuse_entity
     parser.StartElementHandler = lambda tag, found: batch.append((parser.CurrentLineNumber + blank_lines, tag, found))
-    with open_text(path) as stream:
+    if with_ends:
+        parser.EndElementHandler = lambda _: batch.append((0, "", {}))
+    with open_text(path, may_be_cut=on_cut is not None) as stream:
         # The parser allows nothing before the declaration, not even an empty line.
         head = stream.read(block_characters)
         block = head.lstrip()
@@ -106,8 +127,12 @@ def _batches(path: Path, block_characters: int) -> Iterator[list[tuple[int, str,
             try:
                 parser.Parse(block, not block)
             except expat.ExpatError as error:
-                cause = expat.ErrorString(error.code) if block else "it is cut short; did the simulation finish?"
-                raise InputError(f"{path}, line {error.lineno + blank_lines}: not valid XML: {cause}") from None
+                line = error.lineno + blank_lines
+                is_cut = not block and expat.ErrorString(error.code) in _ENDS_EARLY
+                if not (is_cut and on_cut):
+                    cause = "it is cut short" if is_cut else expat.ErrorString(error.code)
+                    raise InputError(f"{path}, line {line}: not valid XML: {cause}") from None
+                on_cut(line)
             idle_characters = 0 if batch else idle_characters + len(block)
             if idle_characters > (limit := _MAX_BLOCKS_WITHOUT_ELEMENT * _BLOCK_CHARACTERS):
                 raise InputError(f"{path}: an element or comment is longer than the limit of {limit:,} characters")

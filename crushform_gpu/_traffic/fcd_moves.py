@@ -1,0 +1,74 @@
+"""What SUMO does to a vehicle that is no driving: it parks it beside the road, or stops it after a collision."""
+
+import numpy as np
+
+from crushform_gpu._arrays import Array, Columns, concatenate, row_count, take
+from crushform_gpu._traffic.boxes import heading, norm
+
+_STANDING_SPEED = 0.5  # [m/s]
+_MIN_JUMP_M = 1.5  # under half a lane
+_ROUNDING_M = 0.02  # positions are written in centimetres
+_ACCELERATION = 3.0  # [m/s^2] a little over a default car's
+
+
+class Moves:
+    """Takes batches of samples at the front bumper, each later than the last. A `lane` of 0 is unknown."""
+
+    def __init__(self) -> None:
+        self._held: list[Columns] = []  # the latest time step
+
+    def explain(self, window: Columns) -> Columns:
+        """The samples with the velocities at which they were reached, and `off_road` where that was no drive."""
+        count = row_count(window)
+        both = concatenate([window | {"is_parked": np.zeros(count, bool)}, *self._held])
+        order = np.lexsort((both["time"], both["vehicle"]))
+        now = take(both, order)
+        # Each sample's predecessor; a vehicle's first sample is its own.
+        follows = np.append(False, (np.diff(now["vehicle"]) == 0) & (np.diff(now["time"]) > 0))
+        before = take(now, np.arange(len(order)) - follows)
+        seconds = np.where(follows, now["time"] - before["time"], 1.0)
+        is_parked, off_road = _parking(before, now, seconds, follows)
+        now |= {"is_parked": is_parked, "velocity": _velocity_before_stop(before, now, seconds)}
+        self._held = [take(now, now["time"] == now["time"].max())]
+        samples = take(now | {"off_road": off_road}, order < count)
+        del samples["lane"], samples["is_parked"]
+        return samples
+
+
+def _parking(before: Columns, now: Columns, seconds: Array, follows: Array) -> tuple[Array, Array]:
+    """Which samples are parked, and which are reached by parking, staying parked or pulling out.
+
+    FCD shows a parked vehicle only by a jump to the roadside and back, in which its lane stays the same.
+    """
+    move, forward = now["position_m"] - before["position_m"], heading(before["yaw_deg"])
+    ahead = np.abs(np.sum(move * forward, axis=1))
+    sideways = np.abs(move[:, 1] * forward[:, 0] - move[:, 0] * forward[:, 1])
+    earlier, later = (np.nan_to_num(norm(end["velocity"]), nan=ahead / seconds) for end in (before, now))
+    jumps = (sideways > _MIN_JUMP_M + 0.3 * ahead) | (
+        norm(move) > _MIN_JUMP_M + 1.3 * np.maximum(earlier, later) * seconds
+    )
+    jumps &= (now["lane"] == before["lane"]) & (np.minimum(earlier, later) < _STANDING_SPEED)
+    stays = follows & (norm(move) < _ROUNDING_M)
+    arrival = np.maximum.accumulate(np.where(stays, 0, np.arange(len(stays))))
+    # Without a lane, the jump may have been a change of lane in a queue.
+    parks = jumps & (later < _STANDING_SPEED) & (now["lane"] != 0)
+    # A jump from one standstill to another goes alternately off the road and back onto it.
+    returns = parks & _follows_a_jump(parks | now["is_parked"], arrival, follows)
+    is_parked = ((parks & ~returns) | now["is_parked"])[arrival]
+    return is_parked, jumps | is_parked | (follows & np.roll(is_parked, 1))
+
+
+def _follows_a_jump(jumps: Array, arrival: Array, follows: Array) -> Array:
+    """Whether the place that each sample leaves was itself reached by one of the `jumps`."""
+    return follows & np.roll(jumps[arrival], 1)
+
+
+def _velocity_before_stop(before: Columns, now: Columns, seconds: Array) -> Array:
+    """With --collision.stoptime, the step of a collision is driven in full, and then logged with a lower speed."""
+    forward = heading(now["yaw_deg"])
+    travel = np.sum((now["position_m"] - before["position_m"]) * forward, axis=1) / seconds
+    earlier, logged, rounding = norm(before["velocity"]), norm(now["velocity"]), _ROUNDING_M / seconds
+    is_steady = np.abs(travel - earlier) <= rounding
+    is_lowered = logged < np.where(is_steady, travel - rounding, 0.8 * travel - rounding)
+    is_lowered &= travel <= earlier + _ACCELERATION * seconds + rounding
+    return np.where(is_lowered[:, None], forward * np.where(is_steady, earlier, travel)[:, None], now["velocity"])
