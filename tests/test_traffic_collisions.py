@@ -48,7 +48,7 @@ def t_bone_fcd(last_step: int = 110, b_ahead_m: float = 0.0) -> str:
     return "\n".join(["<fcd-export>", *steps, "</fcd-export>"])
 
 
-def compiled(folder: Path, log: str | bytes, fcd: str = "", routes: str = CAR, **more: Any) -> TrafficScene:
+def compiled(folder: Path, log: str | bytes, fcd: str | bytes = "", routes: str = CAR, **more: Any) -> TrafficScene:
     files = {"collisions": log, "tracks": fcd, "routes": routes}
     for name, content in files.items():
         (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)

@@ -161,3 +161,32 @@ def test_frames_follow_the_tracks_and_a_type_may_be_a_mesh_file(run, tmp_path):
     damage = read("damage", "--time", 10).set_index("name")
     assert damage.loc[["a", "b"], "side"].tolist() == ["front", "left"]
     assert (damage.loc[["a", "b"], "max_dent_cm"] > 5).all()
+
+
+SHUNTED = {"chase": ("front", 6.57), "lead": ("rear", 6.57)}
+
+
+@pytest.mark.parametrize(
+    ("case", "inputs", "expected", "notice"),
+    [
+        ("highd-width-is-length", "run.toml", {}, "highD"),
+        ("corner-reference", "run.toml", {}, "top_left"),
+        ("non-vehicle-becomes-car", "run.toml", {}, "pedestrians"),
+        ("invalid-rows", "tracks.csv", {}, "invalid"),
+        ("parked-cars-crash", "fcd.xml r.rou.xml", {}, ""),
+        ("small-degrees-read-as-radians", "tracks.csv", {"101": ("front", 6.6), "102": ("rear", 6.6)}, "degrees"),
+        ("heading-column-ignored", "log.csv", {"0": ("front", 7.7), "1": ("left", 7.7)}, "esmini"),
+        ("side-row-alone", "collisions.xml r.rou.xml", {"right": ("left", 0.51), "left": ("right", 0.51)}, "side"),
+        ("cut-off-log", "collisions.xml", SHUNTED, "cut short"),
+        ("parquet", "collisions.parquet fcd.parquet r.rou.xml", SHUNTED, ""),
+        ("sumo-stoptime", "collisions.xml fcd.xml r.rou.xml", SHUNTED, ""),
+        ("sumo-stoptime", "collisions.xml r.rou.xml", {"chase": ("front", 0.55), "lead": ("rear", 0.55)}, "stoptime"),
+    ],
+)
+def test_logs_that_mislead_give_their_right_hits(command, shared, case, inputs, expected, notice):  # noqa: F811
+    status, _, errors = command("run", *(shared / "cases" / case / name for name in inputs.split()), "-o", "run.h5")
+    warnings = "".join(re.findall(r"warning: \S+ (.*)", errors))
+    assert (status, notice in warnings, bool(warnings)) == (0, True, bool(notice))
+    hits = table(command, "hits")
+    found = [(str(hit.name), (hit.side, pytest.approx(hit.delta_v, abs=0.02))) for hit in hits.itertuples()]
+    assert found == list(expected.items())

@@ -38,16 +38,15 @@ def open_commonroad(path: Path, notices: Notices) -> TrackSource:
     scenario, problems, boxes = _read(path, document)
     if problems.planning_problem_dict:
         notices.add(path, "the ego vehicle of a planning problem has no trajectory, so it is left out")
-    states = {
-        obstacle.obstacle_id: _states(obstacle) for obstacle in scenario.obstacles if obstacle.obstacle_id in boxes
-    }
+    obstacles = {obstacle.obstacle_id: obstacle for obstacle in scenario.obstacles}
+    states = {name: _states(obstacles[name]) for name in sorted(boxes)}
     if unsure := [str(name) for name, own in states.items() if not len(own)]:
         notices.add(path, f"obstacles whose states are sets or intervals are left out ({listed(unsure)})")
     last_step = max([1, *(own[:, 0].max() for own in states.values() if len(own))])
     turns = _shape_poses(document)
     blocks, types = [np.zeros((0, len(_STATE) + len(_BOX)))], []
     for name, own in states.items():
-        obstacle = scenario.obstacle_by_id(name)
+        obstacle = obstacles[name]
         kind = obstacle.obstacle_type.value
         if obstacle.obstacle_role.value == "static" and len(own):
             own = np.array([[step, *own[0, 1:4], 0] for step in (0, last_step)])

@@ -16,6 +16,7 @@ from crushform_gpu._traffic.collision_log import no_collisions, read_collision_l
 from crushform_gpu._traffic.commonroad_scenario import open_commonroad
 from crushform_gpu._traffic.esmini import is_esmini_log, open_esmini_log
 from crushform_gpu._traffic.fcd import Fcd, OutOfOrderError, is_plain_fcd
+from crushform_gpu._traffic.fcd_moves import Moves
 from crushform_gpu._traffic.files import TRACK_KINDS, Kind, expand, is_xml, kind_of, namesakes, pair_logs
 from crushform_gpu._traffic.notices import Notices, listed
 from crushform_gpu._traffic.rewind import crashes_of_log, crashes_of_tracks
@@ -91,7 +92,7 @@ class _Run:
                 " as older versions of SUMO write it; give the same run's FCD file (--fcd-output) with it, or run a"
                 " newer SUMO"
             )
-        return self._scene(self.source, roster, log, None)
+        return self._scene(self.source, roster, log, None, None)
 
     def with_tracks(self, path: Path, spec: Traffic) -> Iterable[TrafficScene]:
         kind, columns = kind_of(path), spec.columns or TrackColumns()
@@ -102,7 +103,7 @@ class _Run:
         if not mapped_columns(columns) and is_esmini_log(path):
             return self._of_table(open_esmini_log(path, columns, self.notices), spec)
         source = open_track_table(path, columns, self.notices)
-        if spec.columns or not is_plain_fcd(path):
+        if spec.columns or source.names.get("heading") != "angle" or not is_plain_fcd(path):
             return self._of_table(source, spec)
         self.notices.add(
             path,
@@ -119,12 +120,12 @@ class _Run:
         lengths = {} if self.catalogue.routes else fcd.departure_lengths()
 
         def read(streamed: bool) -> TrafficScene:
-            roster = Roster(self.catalogue)
+            roster, moves = Roster(self.catalogue), Moves()
             roster.type_length_m |= lengths
             log = self._read_log(roster) or (no_collisions(roster) if fcd.is_mesoscopic else None)
             tracks = Tracks(path, roster, log, with_poses=self.with_poses, from_sumo=True)
-            tracks.follow(fcd.windows(roster, streamed=streamed))
-            return self._scene(self.source, roster, log, tracks)
+            tracks.follow(fcd.windows(roster, moves, streamed=streamed))
+            return self._scene(self.source, roster, log, tracks, moves.before_stops(tracks.touches()))
 
         if fcd.is_mesoscopic:
             self.notices.add(
@@ -150,11 +151,13 @@ class _Run:
             log = self._read_log(roster)
             tracks = Tracks(source.path, roster, log, with_poses=self.with_poses, from_sumo=False)
             tracks.follow([table.samples(rows, roster)])
-            yield self._scene(f"{self.source}#{name}" if several else self.source, roster, log, tracks)
+            scene_name = f"{self.source}#{name}" if several else self.source
+            yield self._scene(scene_name, roster, log, tracks, tracks.touches())
 
-    def _scene(self, source: str, roster: Roster, log: Columns | None, tracks: Tracks | None) -> TrafficScene:
+    def _scene(
+        self, source: str, roster: Roster, log: Columns | None, tracks: Tracks | None, touches: Columns | None
+    ) -> TrafficScene:
         poses = tracks.poses() if tracks else no_poses()
-        touches = tracks.touches() if tracks else None
         if tracks and log is not None:
             parties = log["vehicle"][log["vehicle"] != PEDESTRIAN]
             may_end_early = tracks.path in self.notices.cut_files

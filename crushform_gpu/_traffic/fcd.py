@@ -51,10 +51,10 @@ class Fcd:
             has_places = any(rows.words.keys() & {"lane", "edge"} for rows in islice(self._rows(), 1))
             self._persons = Persons(self._rows, catalogue, notices, has_places and not self.is_mesoscopic)
 
-    def windows(self, roster: Roster, *, streamed: bool) -> Iterator[Columns]:
+    def windows(self, roster: Roster, moves: Moves, *, streamed: bool) -> Iterator[Columns]:
         """Samples in batches of whole time steps, each batch later than the last; one batch unless `streamed`."""
         waiting: list[Columns] = []
-        count, latest, moves = 0, -np.inf, Moves()
+        count, latest = 0, -np.inf
         for rows in self._rows():
             samples = _samples(rows, roster, self._persons)
             time = samples["time"]
@@ -123,12 +123,10 @@ class Fcd:
 
 
 def is_plain_fcd(path: Path) -> bool:
-    """With --output.column-header plain and few attributes, only its angle tells FCD from a track table."""
-    table = open_log(path, _PLAIN_ORDER, Notices())
-    places = [_PLAIN_ORDER.index(name) for name in table.names if name in _PLAIN_ORDER]
-    if table.names[:4] != _PLAIN_ORDER[:4] or "angle" not in table.names or places != sorted(places):
-        return False
-    if not set(table.names) <= {*_PLAIN_ORDER, *_PLAIN_OTHERS}:
+    """Of a table with an `angle`: under plain column names and few attributes, only that tells FCD from tracks."""
+    table = open_log(path, (*_PLAIN_ORDER, *_PLAIN_OTHERS), Notices())
+    usual = [name for name in table.names if name not in _PLAIN_OTHERS]
+    if usual != [name for name in _PLAIN_ORDER if name in usual] or usual[:4] != list(_PLAIN_ORDER[:4]):
         return False
     rows = next(table.chunks(("time", "x", "y", "angle"), ["id"], clocks=["time"], blanks=BLANKS), None)
     if rows is None:

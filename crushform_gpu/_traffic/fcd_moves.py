@@ -4,11 +4,14 @@ import numpy as np
 
 from crushform_gpu._arrays import Array, Columns, concatenate, row_count, take
 from crushform_gpu._traffic.boxes import heading, norm
+from crushform_gpu._traffic.tracks import latest_before
 
 _STANDING_SPEED = 0.5  # [m/s]
 _MIN_JUMP_M = 1.5  # under half a lane
 _ROUNDING_M = 0.02  # positions are written in centimetres
 _ACCELERATION = 3.0  # [m/s^2] a little over a default car's
+_EMERGENCY_DECELERATION = 9.0  # [m/s^2] a default car's
+_MAX_STEP_SECONDS = 1.0
 
 
 class Moves:
@@ -16,6 +19,7 @@ class Moves:
 
     def __init__(self) -> None:
         self._held: list[Columns] = []  # the latest time step
+        self._set_back: list[Columns] = []
 
     def explain(self, window: Columns) -> Columns:
         """The samples with the velocities at which they were reached, and `off_road` where that was no drive."""
@@ -28,11 +32,24 @@ class Moves:
         before = take(now, np.arange(len(order)) - follows)
         seconds = np.where(follows, now["time"] - before["time"], 1.0)
         is_parked, off_road = _parking(before, now, seconds, follows)
-        now |= {"is_parked": is_parked, "velocity": _velocity_before_stop(before, now, seconds)}
+        velocity, is_set_back = _velocity_before_stop(before, now, seconds)
+        now |= {"is_parked": is_parked, "velocity": velocity}
+        if is_set_back.any():
+            steps = {"vehicle": now["vehicle"], "start": before["time"], "end": now["time"], "velocity": velocity}
+            self._set_back.append(take(steps, is_set_back))
         self._held = [take(now, now["time"] == now["time"].max())]
         samples = take(now | {"off_road": off_road}, order < count)
         del samples["lane"], samples["is_parked"]
         return samples
+
+    def before_stops(self, touches: Columns) -> Columns:
+        """The touches, with the true velocity of each party whose move in that step SUMO cut short."""
+        if not self._set_back:
+            return touches
+        steps, vehicle, time = concatenate(self._set_back), touches["vehicle"], np.repeat(touches["time"], 2)
+        step = latest_before(steps["vehicle"], steps["start"], vehicle.ravel(), time)
+        within = ((step >= 0) & (time <= steps["end"][step])).reshape(-1, 2, 1)
+        return touches | {"velocity": np.where(within, steps["velocity"][step].reshape(-1, 2, 2), touches["velocity"])}
 
 
 def _parking(before: Columns, now: Columns, seconds: Array, follows: Array) -> tuple[Array, Array]:
@@ -63,12 +80,20 @@ def _follows_a_jump(jumps: Array, arrival: Array, follows: Array) -> Array:
     return follows & np.roll(jumps[arrival], 1)
 
 
-def _velocity_before_stop(before: Columns, now: Columns, seconds: Array) -> Array:
-    """With --collision.stoptime, the step of a collision is driven in full, and then logged with a lower speed."""
+def _velocity_before_stop(before: Columns, now: Columns, seconds: Array) -> tuple[Array, Array]:
+    """The velocity at which each sample was reached, and whether the vehicle was then set back.
+
+    With --collision.stoptime, the step of a collision is driven in full, and then logged with a lower speed. A vehicle
+    that has driven deep into another is also set back, and logged as standing.
+    """
     forward = heading(now["yaw_deg"])
     travel = np.sum((now["position_m"] - before["position_m"]) * forward, axis=1) / seconds
     earlier, logged, rounding = norm(before["velocity"]), norm(now["velocity"]), _ROUNDING_M / seconds
     is_steady = np.abs(travel - earlier) <= rounding
     is_lowered = logged < np.where(is_steady, travel - rounding, 0.8 * travel - rounding)
     is_lowered &= travel <= earlier + _ACCELERATION * seconds + rounding
-    return np.where(is_lowered[:, None], forward * np.where(is_steady, earlier, travel)[:, None], now["velocity"])
+    # Braking to a halt within a step covers at most half of the way that the earlier speed would.
+    is_set_back = is_lowered & (logged < 0.05) & (travel < earlier) & (seconds <= _MAX_STEP_SECONDS)
+    is_set_back &= (travel > earlier / 2 + rounding) | (earlier > _EMERGENCY_DECELERATION * seconds)
+    speed = np.where(is_steady | is_set_back, earlier, travel)
+    return np.where(is_lowered[:, None], forward * speed[:, None], now["velocity"]), is_set_back

@@ -57,14 +57,14 @@ class Persons:
     @cached_property
     def _walkers(self) -> set[str]:
         """The ids that walk or ride, and never drive."""
-        summary, last, before = pd.DataFrame(), pd.DataFrame(), np.full((1, 3), np.nan)
+        summary, last, before = pd.DataFrame(), pd.DataFrame(), np.full((1, 4), np.nan)
         for rows in self._read():
-            place = np.stack([rows.values(name) for name in ("time", "x", "y")], axis=1)
-            # A passenger's row follows its vehicle's, at the very same place.
-            rides = (place == np.concatenate([before, place[:-1]])).all(axis=1)
+            place = np.stack([rows.values(name) for name in ("time", "x", "y", "speed")], axis=1)
+            # A passenger's row follows its vehicle's, at the very same place and speed.
+            rides = ((place == np.concatenate([before, place[:-1]])) | np.isnan(place)).all(axis=1)
             path, before = rows.path, place[-1:]
-            own = pd.DataFrame(place, columns=["time", "x", "y"]).assign(id=rows.texts("id"), rides=rides)
-            own = pd.concat([last, own.assign(speed=rows.values("speed"))[self._stated(rows)[1]]], ignore_index=True)
+            own = pd.DataFrame(place, columns=["time", "x", "y", "speed"]).assign(id=rows.texts("id"), rides=rides)
+            own = pd.concat([last, own[self._stated(rows)[1]]], ignore_index=True)
             last = own.drop_duplicates("id", keep="last").assign(speed=0.0)
             step = own.groupby("id")[["time", "x", "y"]].diff()
             speed = own["speed"].fillna(np.hypot(step["x"], step["y"]) / step["time"]).where(~own["rides"], 0.0)

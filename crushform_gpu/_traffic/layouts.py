@@ -48,7 +48,7 @@ _LAYOUTS = (
         "Argoverse 2",
         has=("track_id", "object_type", "timestep", "position_x", "position_y"),
         settings={"angle_unit": "rad", "frame_rate": 10},
-        not_vehicles=("unknown",),
+        not_vehicles=("unknown", "static", "background", "construction"),
     ),
     Layout(
         "esmini's dat2csv",

@@ -23,7 +23,7 @@ _SIDE_IS_GUESSED = (
 )
 _STOPS = "SUMO ran with --collision.stoptime, so the logged speeds are from after each impact"
 _SEEMS_TO_STOP = "a collider is slower than the victim that it ran into, as SUMO logs with --collision.stoptime"
-_SPEEDS_ARE_LOST = ". The sides that are hit hold, but the hits are too light; give the run's FCD with it"
+_SPEEDS_ARE_LOST = ". The sides that are hit hold, but the hits may be far too light; give the run's FCD with it"
 
 
 def crashes_of_log(
@@ -45,8 +45,8 @@ def crashes_of_log(
     spell = _spells(usable, in_contact, entered, step)
     sideways = row_motion.changes_lane(usable, step)
     rewound = _where(sideways, row_motion.abreast(usable), rewound)
-    stopped = row_motion.looks_stopped(usable) & in_contact if stops is None else np.full(len(rows), stops)
-    rewound = _where(stopped & ~sideways, _before_stop(usable, rewound), rewound)
+    stopped = ~sideways & (row_motion.looks_stopped(usable) if stops is None else stops)
+    rewound = _where(stopped, _before_stop(usable, rewound), rewound)
 
     crashes = [no_crashes()]
     counts = on_track = np.zeros(len(rows), bool)

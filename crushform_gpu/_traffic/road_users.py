@@ -8,7 +8,7 @@ from crushform_gpu._traffic.boxes import norm
 from crushform_gpu._traffic.fcd_persons import MAX_WALKING_SPEED
 from crushform_gpu._traffic.vehicle_types import class_in_name, words_of
 
-_VEHICLE_WORDS = {"vehicle", "veh", "taxi", "sedan", "suv", "pickup", "tricycle", "semitrailer"}
+_VEHICLE_WORDS = {"vehicle", "veh", "taxi", "sedan", "suv", "pickup", "tricycle", "semitrailer", "train"}
 # These outrank a word for a vehicle, as in riderless_bicycle, bus_stop_sign or esmini's Ego_ghost.
 _NEVER_WORDS = {"riderless", "rack", "sign", "ghost", "sensor", "spectator", "prop"}
 _OBJECT_WORDS = {
@@ -17,7 +17,7 @@ _OBJECT_WORDS = {
     *("animal", "dog", "deer", "stroller", "child", "adult"),
 }
 # Scenery in one data set, and a parked or a background car in another.
-_SCENERY_WORDS = {"static", "background", "construction", "object", "misc", "light"}
+_SCENERY_WORDS = {"static", "background", "construction", "misc", "light"}
 _MIN_MOVE_M = 0.5
 
 
@@ -44,10 +44,10 @@ def told_apart(tracks: Columns, type_names: Array, others: tuple[str, ...]) -> t
     kind = np.array(["other" if name.lower() in others else _kind(name) for name in names], str)[codes]
     length, width = tracks["size"].T
     has_car_size = (length >= 2.5) & (width >= 1.2) & (width <= np.minimum(length, 3.5))
-    by_type = (kind == "other") | ((kind == "scenery") & ~has_car_size)
-    is_tiny = (length < 1.0) & (width < 1.0) | ((length < 1.5) & (width < 1.5) & (width > 0.7 * length))
-    is_slow = tracks["top_speed"] <= MAX_WALKING_SPEED
-    walks = np.isnan(length) & np.isnan(width) & is_slow & (tracks["is_zero_sized"] | (tracks["top_speed"] > 0))
+    is_slow, is_sizeless = tracks["top_speed"] <= MAX_WALKING_SPEED, np.isnan(length) & np.isnan(width)
+    by_type = (kind == "other") | ((kind == "scenery") & is_slow & ~has_car_size)
+    is_tiny = ((length < 1.0) & (width < 1.0)) | ((length < 1.5) & (width < 1.5) & (width > 0.7 * length))
+    walks = is_sizeless & is_slow & (tracks["is_zero_sized"] | (tracks["top_speed"] > 0))
     # Only beside full-sized vehicles: a table may give no sizes at all, or be of model cars.
     return by_type, (kind == "") & (is_tiny | walks) & has_car_size.any()
 

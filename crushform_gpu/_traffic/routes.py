@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from crushform_gpu._errors import InputError
 from crushform_gpu._traffic.spec import MAX_VEHICLE_SIZE_M
@@ -18,7 +19,7 @@ class VType:
     vehicle_class: str
     copy_of: str
     gui_shape: str
-    values: dict[str, float]  # by the names of `Build`
+    values: dict[str, Any]  # by the names of `Build`
 
 
 @dataclass(frozen=True)

@@ -34,12 +34,13 @@ def side_is_unknown(log: Columns) -> Array:
     return np.abs(_left_m(log)) < MIN_OFFSET_M
 
 
-def looks_stopped(log: Columns) -> Array:
-    """Rows (sorted by pair and time) in which a collider has just run into the back of a victim that is faster."""
+def looks_stopped(log: Columns) -> bool:
+    """Whether, in rows sorted by pair and time, most who have just run into a victim's back are slower than it."""
     _, depth, closing = _in_line(log)
     is_first = np.ones(len(depth), bool)
     is_first[1:] = (np.diff(pair_key(log["vehicle"])) != 0) | (np.diff(log["time"]) > _SAME_ENCOUNTER_SECONDS)
-    return is_first & is_rear_end(log) & (depth > _ROUNDING_M) & (closing < -MIN_CLOSING_SPEED)
+    closing = closing[is_first & is_rear_end(log) & (depth > _ROUNDING_M)]
+    return bool(np.sum(closing < -MIN_CLOSING_SPEED) > np.sum(closing > LEAST_SPEED))
 
 
 def is_rear_end(log: Columns) -> Array:

@@ -22,7 +22,7 @@ METRES_PER_SECOND = {"m/s": 1.0, "km/h": 1 / 3.6, "mph": 0.44704, "ft/s": 0.3048
 _FRAME_NAMES = ("frame", "frame_id", "timestep", "step")
 # Where each field is sought when the column map does not say, best first.
 _COMMON_NAMES = {
-    "id": ("track_id", "vehicle_id", "agent_id", "object_id", "obstacle_id", "id", "vehicle", "name"),
+    "id": ("track_id", "vehicle_id", "agent_id", "object_id", "id", "vehicle", "name", "obstacle_id"),
     "time": ("timestamp_ms", "time_ms", "time_s", "time", "timestamp", "t", *_FRAME_NAMES),
     "x": ("x", "x_m", "x_center", "position_x", "center_x", "x_position", "pos_x"),
     "y": ("y", "y_m", "y_center", "position_y", "center_y", "y_position", "pos_y"),

@@ -54,6 +54,7 @@ class TrackTable:
         tracks = take(self._tracks, own)
         facts = zip(tracks["id"], tracks["type"], tracks["size"].tolist(), strict=True)
         numbers = np.array([roster.number(name, type_name, *size) for name, type_name, size in facts], np.int32)
+        self._notice_types(tracks["type"][numbers == PEDESTRIAN])  # those that a route file says are persons
         self._check_widths(take(tracks | {"vehicle": numbers}, numbers != PEDESTRIAN), roster)
         samples = {name: rows[name] for name in ("line", "time", "position_m", "yaw_deg", "velocity", "speed")}
         samples |= {"vehicle": numbers[track], "to_centre_m": np.nan_to_num(rows["to_centre_m"])}
@@ -71,6 +72,10 @@ class TrackTable:
     def _notice(self, text: str) -> None:
         self._notices.add(self._source.path, text)
 
+    def _notice_types(self, left_out: Array) -> None:
+        if len(left_out):
+            self._notice(f"tracks whose type is no vehicle's are left out: {listed(sorted(set(left_out)))}")
+
     def _check_step(self, rows: Columns) -> None:
         steps = np.diff(rows["time"])[(np.diff(rows["track"]) == 0) & (np.diff(rows["time"]) > 0)]
         if not self._source.time_is_stated and len(steps) and (step := steps.min()) > _MAX_UNSTATED_STEP_SECONDS:
@@ -85,8 +90,7 @@ class TrackTable:
         by_type, by_size = (
             mask & ~is_stated for mask in told_apart(tracks, tracks["type"], self._source.layout.not_vehicles)
         )
-        if by_type.any():
-            self._notice(f"tracks that are no vehicles are left out: {listed(sorted(set(tracks['type'][by_type])))}")
+        self._notice_types(tracks["type"][by_type])
         if by_size.any():
             self._notice(
                 "tracks that are tiny, or have no size and keep to a walking pace, are left out as pedestrians or"
@@ -95,14 +99,13 @@ class TrackTable:
         return ~by_type & ~by_size
 
     def _check_widths(self, tracks: Columns, roster: Roster) -> None:
-        """Only the table's own widths: the user's types and route files may say what they like."""
         length, width = 2 * roster.half_m[tracks["vehicle"]].T
         is_odd = (width > MAX_WIDTH_M) | (width > np.maximum(length, _MAX_CAR_WIDTH_M))
         is_odd |= np.isnan(tracks["size"][:, 0]) & (width > _MAX_CAR_WIDTH_M + 1)
-        is_odd &= (width == tracks["size"][:, 1]) & (
-            roster.column("vehicle_class", object)[tracks["vehicle"]] != "ship"
-        )
-        for track in np.flatnonzero(is_odd)[:1]:
+        may_be_wide = roster.column("width_is_users", bool) | (roster.column("vehicle_class", object) == "ship")
+        is_odd &= (width == tracks["size"][:, 1]) & ~may_be_wide[tracks["vehicle"]]
+        if is_odd.any():
+            track = is_odd.argmax()
             raise InputError(
                 f"{self._source.path}, line {tracks['line'][track]}: vehicle {tracks['id'][track]!r} is"
                 f" {width[track]:g} m wide, which no road vehicle of its length is. Name the right columns as"

@@ -59,13 +59,12 @@ _CLASS_MASSES = {
 }
 _CLASS_OF_WORD = {
     **{name: name for name in _CLASS_SIZES if name not in ("drone", "aircraft")},
-    **dict.fromkeys(("ped", "peds", "pedestrians", "person", "people", "human", "walker"), "pedestrian"),
+    **dict.fromkeys(("ped", "pedestrians", "person", "walker"), "pedestrian"),
     **dict.fromkeys(("bike", "cyclist"), "bicycle"),
     **dict.fromkeys(("lorry", "hgv"), "truck"),
     "car": "passenger",
     **dict.fromkeys(("motorbike", "motorcyclist"), "motorcycle"),
     "van": "delivery",
-    "train": "rail",
 }
 # The class of a vehicle of which only the length is known: the first whose bound [m] it is under.
 _CLASS_BY_LENGTH = ((1.9, "bicycle"), (2.4, "motorcycle"), (5.6, "passenger"), (7.0, "delivery"), (10.0, "truck"))
@@ -91,6 +90,7 @@ class Build:
     mass_kg: float = math.nan
     model: str = ""
     width_is_guessed: bool = False
+    width_is_users: bool = False
     old_class: str = ""  # the class as a route file names it, if SUMO has renamed it
 
     @property
@@ -106,8 +106,10 @@ def _of_class(name: str) -> Build:
 
 def _with_type(base: Build, stated: VType) -> Build:
     """A copy keeps its original's size even where it names another class."""
-    named = _of_class(stated.vehicle_class) if stated.vehicle_class else base
-    build = replace(base, vehicle_class=named.vehicle_class, old_class=named.old_class, **stated.values)  # type: ignore[arg-type]
+    build = replace(base, **stated.values)
+    if stated.vehicle_class:
+        named = _of_class(stated.vehicle_class)
+        build = replace(build, vehicle_class=named.vehicle_class, old_class=named.old_class)
     if "width_m" in stated.values:
         build = replace(build, width_is_guessed=False)
     if stated.gui_shape not in ("passenger/van", "delivery"):
@@ -162,7 +164,8 @@ class Catalogue:
         self.seen_types.update(names)
         if user := next(filter(None, map(self._user_type, names)), None):
             build = replace(build, **user.model_dump(exclude_none=True))
-            build = replace(build, width_is_guessed=build.width_is_guessed and user.width_m is None)
+            if user.width_m:
+                build = replace(build, width_is_guessed=False, width_is_users=True)
         if build.width_is_guessed and not build.is_pedestrian:
             self.guessed_types.add(type_name)
         if math.isnan(build.mass_kg) and not build.model and build.vehicle_class in _CLASS_MASSES:
