@@ -121,10 +121,11 @@ def test_csv_without_a_header_is_read_in_the_default_order(
     assert "no header, so its columns are taken in SUMO's default order" in caplog.text
 
 
+@pytest.mark.parametrize("saved_with", [",", "\t"])
 @pytest.mark.parametrize("with_z", [(), (0, 1, 2, 3), (0,), (1, 2), (0, 2, 3)])
-def test_commas_may_part_both_the_cells_and_a_point(tmp_path: Path, with_z: tuple[int, ...]) -> None:
+def test_commas_may_part_both_the_cells_and_a_point(tmp_path: Path, with_z: tuple[int, ...], saved_with: str) -> None:
     row = ROW | {name: ROW[name] + ",40.25" for index, name in enumerate(list(ROW)[-4:]) if index in with_z}
-    assert_is_the_t_bone(compiled(tmp_path, csv(row, delimiter=",")))
+    assert_is_the_t_bone(compiled(tmp_path, csv(row, delimiter=",").replace(",", saved_with)))
 
 
 def test_points_that_a_spreadsheet_has_quoted_read_the_same(tmp_path: Path) -> None:
@@ -178,6 +179,11 @@ def test_fcd_cut_in_its_gzip_stream_keeps_its_crash(tmp_path: Path, caplog: pyte
 
 def test_a_log_stands_on_its_own_where_its_fcd_is_cut_off_before_the_parties_appear(tmp_path: Path) -> None:
     assert_is_the_t_bone(compiled(tmp_path, xml(T_BONE), t_bone_fcd()[:50]))
+
+
+def test_a_cut_within_a_letter_leaves_the_names_as_they_are(tmp_path: Path) -> None:
+    log = xml(T_BONE | {"victim": "Müller"}, T_BONE | {"victim": "ü"}).encode()
+    assert compiled(tmp_path, log[: log.rindex("ü".encode()) + 1]).vehicles["name"].tolist() == ["a", "Müller"]
 
 
 def test_a_route_file_must_be_whole(tmp_path: Path) -> None:

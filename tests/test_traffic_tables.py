@@ -224,6 +224,10 @@ def test_rows_flagged_as_invalid_may_hold_anything(tmp_path: Path, column: str, 
     assert_is_the_shunt(read(tmp_path, shunt(30).assign(**{column: good}), junk, columns=columns), 30)
 
 
+def test_a_flag_column_that_is_empty_flags_nothing(tmp_path: Path) -> None:
+    assert_is_the_shunt(read(tmp_path, shunt().assign(valid=None)))
+
+
 def test_a_flag_that_is_neither_true_nor_false_is_refused(tmp_path: Path) -> None:
     with pytest.raises(InputError, match="line 2: valid is 'maybe'"):
         read(tmp_path, shunt().assign(valid="maybe"))

@@ -90,7 +90,7 @@ def open_text(path: Path, *, may_be_cut: bool = False) -> Iterator[TextIO]:
     """A file's text as a stream, with plain line ends and no byte-order mark."""
     with open_bytes(path, may_be_cut=may_be_cut) as stream:
         sample = stream.read(_SAMPLE_BYTES)
-        if len(sample) == _SAMPLE_BYTES:
+        if len(sample) == _SAMPLE_BYTES or may_be_cut:
             while sample[-1:] >= b"\x80":  # end between characters, of UTF-8 and of UTF-16
                 sample = sample[:-2]
         matches = charset_normalizer.from_bytes(sample, preemptive_behaviour=False)

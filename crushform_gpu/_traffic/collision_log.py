@@ -11,7 +11,7 @@ import pandas as pd
 
 from crushform_gpu._arrays import Array, Columns, concatenate
 from crushform_gpu._errors import InputError
-from crushform_gpu._text.csv_table import CsvTable
+from crushform_gpu._text.csv_table import CsvTable, first_lines
 from crushform_gpu._text.cut_rows import lacks_decimals, looks_cut
 from crushform_gpu._text.parquet_table import is_parquet
 from crushform_gpu._text.rows import Rows, TextColumn
@@ -107,11 +107,13 @@ def _table_rows(path: Path, notices: Notices) -> Iterator[Rows]:
     table = open_log(path, [prefix + name for prefix in ("collision_", "") for name in fields], notices)
     prefix = "collision_" if any(name.startswith("collision_") for name in table.names) else ""
     table.require(*(prefix + name for name in ("time", *_PARTIES)))
-    points = tuple(prefix + name for name in POINTS)
-    if isinstance(table, CsvTable) and table.names[-4:] == points:
-        first = len(table.names) - 4
+    named = tuple(filter(None, table.names))
+    if isinstance(table, CsvTable) and named[-4:] == tuple(prefix + name for name in POINTS):
+        first = table.names.index(prefix + POINTS[0])
         table = replace(table, is_cut=partial(_is_cut, first))
-        if table.delimiter == ",":  # SUMO does not quote a point, so its coordinates are cells of their own
+        # SUMO does not quote a point, so between commas its coordinates are cells, and a spreadsheet keeps them so.
+        widest = max(line.count(table.delimiter) + 1 for line in first_lines(path, may_be_cut=True))
+        if table.delimiter == "," or widest >= first + 8:
             table = replace(table, names=(*table.names[:first], *_COORDINATES))
     typed = {prefix + name: name for name in fields} | {name: name for name in _COORDINATES}
     numbers = [prefix + name for name in _NUMBERS if prefix + name in table.names]

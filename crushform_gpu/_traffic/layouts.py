@@ -52,7 +52,7 @@ _LAYOUTS = (
     ),
     Layout(
         "esmini's dat2csv",
-        has=("time", "id", "name", "x", "y", "h", "p", "r"),
+        has=("time", "id", "x", "y", "h", "p", "r"),
         settings={"heading": "h", "type": "name", "angle_unit": "rad", "reference": "rear_axle"},
         has_run_up=True,
     ),

@@ -15,7 +15,7 @@ _JUMP_SPEED = 30.0  # [m/s] beyond twice a track's own top speed
 def is_flagged(rows: Rows, valid: str | None, invalid: str | None) -> Array:
     flagged = np.zeros(len(rows.line), bool)
     for name, marks in ((valid, False), (invalid, True)):
-        if name:
+        if name and not rows.blank(name).all():
             codes, values = rows.words[name]
             truths = [_truth(value.lower(), name == invalid) for value in values]
             if None in truths:

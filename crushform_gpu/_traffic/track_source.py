@@ -76,9 +76,9 @@ def open_track_table(path: Path, stated: TrackColumns, notices: Notices) -> Trac
     # Of two spellings of one name, the later is kept.
     table = open_log(path, [*TELLING_COLUMNS, *bracketed, *common, *mapped.values()], notices)
     layout = layout_of(table.names)
-    taken = {name_key(name) for name in mapped.values()}
+    free = set(map(name_key, table.names)) - set(map(name_key, mapped.values()))
     usual = {key: value for key, value in layout.settings.items() if getattr(stated, key) is None}
-    own = {key: value for key, value in usual.items() if key in _COMMON_NAMES and name_key(value) not in taken}
+    own = {key: value for key, value in usual.items() if key in _COMMON_NAMES and name_key(value) in free}
     names = _find_columns(table, mapped | own)
     # A convention of the layout belongs to the layout's own column.
     applies = {
