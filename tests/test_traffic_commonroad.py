@@ -63,6 +63,11 @@ def test_obstacles_are_tracks(tmp_path: Path, caplog: pytest.LogCaptureFixture, 
     assert "left out: 'constructionZone', 'pedestrian', 'static'" in caplog.text
 
 
+def test_a_map_without_obstacles_is_an_empty_scene(tmp_path: Path, scenario: str) -> None:
+    empty = re.sub(r"<(\w+Obstacle) .*?</\1>", "", scenario, flags=re.S)
+    assert of_tracks(tmp_path, empty).vehicles["name"].tolist() == []
+
+
 def test_a_rectangle_may_have_a_pose_of_its_own(tmp_path: Path, scenario: str) -> None:
     pose = "<orientation>1.5708</orientation><center><x>0</x><y>2</y></center>"
     scene = of_tracks(tmp_path, scenario.replace("<length>4.5</length>", "<length>4.5</length>" + pose, 1))

@@ -181,6 +181,13 @@ def test_a_log_stands_on_its_own_where_its_fcd_is_cut_off_before_the_parties_app
     assert_is_the_t_bone(compiled(tmp_path, xml(T_BONE), t_bone_fcd()[:50]))
 
 
+def test_a_log_cut_in_its_header_is_not_taken_for_one_without_collisions(
+    tmp_path: Path, caplog: pytest.LogCaptureFixture
+) -> None:
+    assert len(compiled(tmp_path, csv(ROW)[:150]).crashes["time"]) == 0
+    assert "cut short" in caplog.text
+
+
 def test_a_cut_within_a_letter_leaves_the_names_as_they_are(tmp_path: Path) -> None:
     log = xml(T_BONE | {"victim": "Müller"}, T_BONE | {"victim": "ü"}).encode()
     assert compiled(tmp_path, log[: log.rindex("ü".encode()) + 1]).vehicles["name"].tolist() == ["a", "Müller"]

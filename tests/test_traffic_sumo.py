@@ -168,6 +168,12 @@ def test_a_car_that_has_pulled_out_or_changed_lane_standing_can_be_hit(tmp_path:
         assert closing_speeds(of_tracks(tmp_path, fcd(*rows))) == [10]
 
 
+def test_a_car_that_moves_up_a_queue_between_samples_is_not_parked(tmp_path: Path) -> None:
+    rows = [(time, "a", 93 + 7 * (time > 0), 0, 90, 0, "e_0") for time in (0, 4, 8)]
+    rows += [(time, "b", 20 + 10 * time, 0, 90, 10, "e_0") for time in (0, 4, 8)]
+    assert closing_speeds(of_tracks(tmp_path, fcd(*rows))) == [10]
+
+
 def street(*more: Any) -> list[tuple[Any, ...]]:
     """A bus with a passenger drives through two persons who walk through each other. Each row ends with `more`'s."""
     movers = (("bus", 0, 10, 0), ("rider", 0, 10, 1), ("p.0", 30, 1.3, 1), ("p.1", 40, -1.3, 1))

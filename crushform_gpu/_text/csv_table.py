@@ -73,7 +73,7 @@ class CsvTable(Table):
         first_line, previous, is_cut = self.header_line + 1, "", False
         with open_text(self.path, may_be_cut=self.on_cut is not None) as stream:
             for _ in range(self.header_line):
-                stream.readline()
+                is_cut = not stream.readline().endswith("\n")
             while block := self._read_block(stream):
                 if not block.endswith("\n"):
                     is_cut = self.on_cut is not None and (

@@ -55,7 +55,7 @@ class Rows:
     def where(self, name: str, test: Callable[[str], object]) -> Array:
         """A mask of the rows whose word passes the test, which is called once for each distinct word."""
         codes, values = self.words.get(name) or (np.zeros(len(self.line), int), [""])
-        return np.array([bool(test(value)) for value in values])[codes]
+        return np.array([bool(test(value)) for value in values], bool)[codes]
 
     def blank(self, name: str) -> Array:
         return self.where(name, "".__eq__)

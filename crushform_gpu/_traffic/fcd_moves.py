@@ -61,23 +61,18 @@ def _parking(before: Columns, now: Columns, seconds: Array, follows: Array) -> t
     ahead = np.abs(np.sum(move * forward, axis=1))
     sideways = np.abs(move[:, 1] * forward[:, 0] - move[:, 0] * forward[:, 1])
     earlier, later = (np.nan_to_num(norm(end["velocity"]), nan=ahead / seconds) for end in (before, now))
-    jumps = (sideways > _MIN_JUMP_M + 0.3 * ahead) | (
-        norm(move) > _MIN_JUMP_M + 1.3 * np.maximum(earlier, later) * seconds
-    )
+    # On a bend, a long step is partly sideways too.
+    is_too_far = norm(move) > _MIN_JUMP_M + 1.3 * np.maximum(earlier, later) * seconds
+    jumps = (sideways > _MIN_JUMP_M) & ((sideways > _MIN_JUMP_M + 0.3 * ahead) | is_too_far)
     jumps &= (now["lane"] == before["lane"]) & (np.minimum(earlier, later) < _STANDING_SPEED)
     stays = follows & (norm(move) < _ROUNDING_M)
     arrival = np.maximum.accumulate(np.where(stays, 0, np.arange(len(stays))))
     # Without a lane, the jump may have been a change of lane in a queue.
     parks = jumps & (later < _STANDING_SPEED) & (now["lane"] != 0)
     # A jump from one standstill to another goes alternately off the road and back onto it.
-    returns = parks & _follows_a_jump(parks | now["is_parked"], arrival, follows)
+    returns = parks & follows & np.roll((parks | now["is_parked"])[arrival], 1)
     is_parked = ((parks & ~returns) | now["is_parked"])[arrival]
     return is_parked, jumps | is_parked | (follows & np.roll(is_parked, 1))
-
-
-def _follows_a_jump(jumps: Array, arrival: Array, follows: Array) -> Array:
-    """Whether the place that each sample leaves was itself reached by one of the `jumps`."""
-    return follows & np.roll(jumps[arrival], 1)
 
 
 def _velocity_before_stop(before: Columns, now: Columns, seconds: Array) -> tuple[Array, Array]:

@@ -63,7 +63,8 @@ _LAYOUTS = (
         rate_varies=True,
     ),
 )
-TELLING_COLUMNS = tuple(name for layout in _LAYOUTS for name in layout.has)
+# Without single letters, of which a table may have both the small and the capital.
+TELLING_COLUMNS = tuple(name for layout in _LAYOUTS for name in layout.has if len(name) > 1)
 
 
 def layout_of(names: Collection[str]) -> Layout:

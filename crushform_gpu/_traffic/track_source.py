@@ -74,7 +74,8 @@ def open_track_table(path: Path, stated: TrackColumns, notices: Notices) -> Trac
     common = (name for names in _COMMON_NAMES.values() for name in names)
     bracketed = (f"{name} {left}{unit}{right}" for name in "xy" for unit in METRES for left, right in ("()", "[]"))
     # Of two spellings of one name, the later is kept.
-    table = open_log(path, [*TELLING_COLUMNS, *bracketed, *common, *mapped.values()], notices)
+    expected = ["id", "time", "x", "y", "heading", "speed", *TELLING_COLUMNS, *bracketed, *common, *mapped.values()]
+    table = open_log(path, expected, notices)
     layout = layout_of(table.names)
     free = set(map(name_key, table.names)) - set(map(name_key, mapped.values()))
     usual = {key: value for key, value in layout.settings.items() if getattr(stated, key) is None}
