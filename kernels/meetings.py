@@ -15,8 +15,8 @@ from crushform_gpu.kernels.overlaps import reach_along, separation
 from crushform_gpu.kernels.tracks import GENTLE_SPEED, NEAR_M, jolt_room, most_by_tyres
 from crushform_gpu.kernels.views import Values
 
-QUIET_SECONDS = 0.15  # a pair has touched just now for this long, and for at least two moves
-PARTED_M = 0.05  # a pair that has lately touched must start a move this far apart to crash in it
+_QUIET_SECONDS = 0.15  # a pair has touched just now for this long, and for at least two moves
+_PARTED_M = 0.05  # a pair that has lately touched must start a move this far apart to crash in it
 _LOOK_AHEAD = 2.0  # moves' worth of coasting in which a near-touch is sought
 LEAST_JUMP = 0.3  # [m/s] of the two velocities against each other
 _LEAST_SHARE = 0.2  # of the jump that its mass would give each
@@ -43,6 +43,11 @@ def meeting(
         origins=origins, way_a=way_a, way_b=way_b, seconds=seconds,
         motion_a=motion_a, motion_b=motion_b, is_first=0, share=0.0, least_overlap=-1e30,
     )  # fmt: skip
+
+
+def is_recent_touch(since: Float, seconds: Float) -> Int:
+    """`since` [s] the end of the pair's last move with a touch; `seconds` is how long its moves are."""
+    return since <= ti.max(1.5 * seconds, _QUIET_SECONDS - seconds / 2)
 
 
 def slack_of(a: Row, b: Row) -> Float:
@@ -162,7 +167,7 @@ def meet(
                 pair.motion_a += stacked(a.slope * left, 0.0)
                 pair.motion_b += stacked(b.slope * left, 0.0)
         if is_met:
-            is_apart = found.first_gap > ti.select(is_recent, PARTED_M, 0.0)
+            is_apart = found.first_gap > ti.select(is_recent, _PARTED_M, 0.0)
             pair.is_first = is_apart and (way == _Way.PATHS.value or not is_recent)
             pair.share = ti.min(share, 1.0)
             pair.way_a, pair.way_b = way_a * found.time, way_b * found.time

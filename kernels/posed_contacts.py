@@ -17,7 +17,7 @@ from crushform_gpu.kernels.contacts import (
 )
 from crushform_gpu.kernels.internals import ti
 from crushform_gpu.kernels.launch import Float, Int, Kernel, Row, Vector, func, threads
-from crushform_gpu.kernels.meetings import QUIET_SECONDS, meet, meeting, slack_of
+from crushform_gpu.kernels.meetings import is_recent_touch, meet, meeting, slack_of
 from crushform_gpu.kernels.pair_memory import find_crash, generation_of
 from crushform_gpu.kernels.state import Mode, State, Touch, apart_on_map, steps_since, unless_stalled
 from crushform_gpu.kernels.views import Values
@@ -74,7 +74,7 @@ def _is_recent(c: Constants, s: State, a: Int, b: Int, seconds: Float) -> Int:
     if row >= 0:
         has_left = s.bodies[a].mode == Mode.ABSENT.value or s.bodies[b].mode == Mode.ABSENT.value
         crash = s.crashes[row]
-        is_soon = (steps_since(s, crash.touched) - 0.5) * c.step_seconds <= ti.max(seconds, QUIET_SECONDS - seconds)
+        is_soon = is_recent_touch(steps_since(s, crash.touched) * c.step_seconds, seconds)
         is_recent = is_soon and (has_left or crash.generation == generation_of(s, pair))
     return is_recent
 

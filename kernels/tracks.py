@@ -8,7 +8,7 @@ from crushform_gpu.kernels.internals import ti
 from crushform_gpu.kernels.launch import Float, Int, Row, Vector, func
 from crushform_gpu.kernels.records import Record, floats, ints
 
-_MOST_SPEED, _LONGEST_MOVE_M = 200.0, 200.0
+MAX_SPEED, _LONGEST_MOVE_M = 200.0, 200.0
 _MOST_SPIN = 12.0  # [radians/s] a faster turn is a heading that has snapped round
 _TYRES = 12.0  # [m/s^2] more than one vehicle's can give, or two's against each other in traffic
 _ROUNDING_M, _NOISE_M = 0.01, 0.05  # of a position
@@ -23,10 +23,12 @@ class Track(Record, by_column=True):
     seconds = floats()  # that it took; 0: the vehicle has just appeared
     has_velocity = ints()
     is_given = ints()  # that velocity is the pose's own, and not the mean of the move
+    stated = floats(2)  # the pose's own, even if it does not count; or else the mean
     seen = floats(3)
     motion = floats(3)  # the same, but that a change of lane is gentle
     slope = floats(2)  # what to add to it at the start of the move
     last = floats(3)  # `motion` in the move before
+    last_stated = floats(2)
     last_seen = floats(2)
     last_seconds = floats()
     has_last = ints()
@@ -39,7 +41,7 @@ class Track(Record, by_column=True):
 
 def is_jump(distance_m: Any, seconds: Any) -> Any:
     """Such a move is no drive: the vehicle appears at its end. Works on NumPy arrays too."""
-    return (distance_m > _MOST_SPEED * seconds) | (distance_m > _LONGEST_MOVE_M)
+    return (distance_m > MAX_SPEED * seconds) | (distance_m > _LONGEST_MOVE_M)
 
 
 def most_by_tyres(seconds: Float) -> Float:
@@ -56,14 +58,14 @@ def begin_move(track: Row) -> None:
     track.earlier, track.lacks_earlier = track.forecast, track.lacks_forecast
     track.lacks_forecast = track.has_velocity == 0 or (is_jolt and track.is_given == 0)
     track.last, track.last_seen, track.last_seconds = track.motion, level(track.seen), track.seconds
-    track.has_last = track.has_velocity
+    track.has_last, track.last_stated = track.has_velocity, track.stated
 
 
 @func
 def appear(track: Row, velocity: Vector, is_given: Int) -> None:
     motion = stacked(ti.select(is_given, velocity, 0.0), 0.0)
     track.seconds, track.has_velocity, track.is_given, track.slope = 0.0, is_given, is_given, 0.0
-    track.seen, track.motion, track.forecast = motion, motion, motion
+    track.stated, track.seen, track.motion, track.forecast = level(motion), motion, motion, motion
     track.has_last, track.lacks_forecast, track.lacks_earlier = 0, 1, 1
 
 
@@ -89,11 +91,14 @@ def follow_move(
     That velocity then counts only if it `overrules` the move.
     """
     mean, across = level(path) / seconds, _lane_change(track, path, seconds, heading, velocity, is_given)
-    change = ti.select(track.has_last, velocity - track.last_seen, 0.0)
+    change = ti.select(track.has_last, velocity - track.last_stated, 0.0)
     astray = velocity - change / 2 - mean
     astray -= across * dot(astray, across)
     is_at_odds = is_given != 0 and length(astray) > length(change) / 2 + 0.25 + _NOISE_M / seconds + length(mean) / 10
     counts = is_given != 0 and (overrules != 0 or not is_at_odds)
+    if is_at_odds and not counts and track.last_seconds == 0:  # nor then does the one that it appeared with
+        track.has_last, track.lacks_forecast = 0, 1
+    track.stated = ti.select(is_given, velocity, mean)
     seen, spin = ti.select(counts, velocity, mean), path[2] / seconds
     spin = ti.select(ti.abs(spin) > _MOST_SPIN, 0.0, spin)
     trend = track.trend * ti.min(seconds / ti.max(track.last_seconds, 1e-6), 1.0)

@@ -199,3 +199,45 @@ def test_pymunks_crashes_at_10_hz(make_world, has_velocities):
     hits = world.table("hits").groupby(["scene", "vehicle"]).total_delta_v
     assert (np.abs(hits.first().to_numpy().reshape(-1, 2) / first - 1) < 0.15).all(axis=1).mean() >= 0.97
     assert (hits.sum().to_numpy().reshape(-1, 2) < 1.2 * summed + 1).all(axis=1).mean() >= 0.99  # none counts twice
+
+
+def logged(make_world, path, poses, **keys):
+    """The hits of a table of poses, read as a log."""
+    poses.to_csv(path, index=False)
+    world = make_world(traffic=cf.Traffic(tracks=path), **keys)
+    world.step(round(60 * poses.time.max()) + 1)
+    return world.table("hits")
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("has_velocities", [False, True])
+def test_a_log_and_live_poses_give_the_same_crashes(make_world, tmp_path, has_velocities):
+    pytest.importorskip("pymunk")
+    from pymunk_crashes import crashes
+
+    poses = crashes(40, seed=1, substeps=12)[0].drop(columns=["mass_kg", *([] if has_velocities else ["vx", "vy"])])
+    from_log = logged(make_world, tmp_path / "tracks.csv", poses, profile="default")
+    world = make_world(scenes=40, fleet=TWO)
+    for _, own in poses.groupby("time"):
+        keys = {"vx": own.vx, "vy": own.vy} if has_velocities else {}
+        world.set_poses(scene=own.scene, vehicle=own.id, x_m=own.x, y_m=own.y, yaw_deg=own.yaw_deg, **keys)
+        world.step(6)
+    live, from_log = (hits.groupby(["scene", "vehicle"]).first() for hits in (world.table("hits"), from_log))
+    assert len(live) == 80 and live.side.equals(from_log.side)
+    np.testing.assert_allclose(from_log.delta_v, live.delta_v, rtol=0.02, atol=0.05)
+
+
+@pytest.mark.parametrize("has_velocities", [False, True])
+def test_a_log_finds_a_bounce_at_its_own_time(make_world, tmp_path, caplog, has_velocities):
+    x, vx = bounce(16, 0.5 + PHASES / 10)
+    time, scene, vehicle = np.indices(x.shape).reshape(3, -1)
+    poses = pd.DataFrame({"time": time / 10, "scene": scene, "id": vehicle, "x": x.ravel(), "y": 0, "yaw_deg": 0})
+    poses = poses.assign(length=4.6, width=1.8, **({"vx": vx.ravel(), "vy": 0} if has_velocities else {}))
+    hits = logged(make_world, tmp_path / "tracks.csv", poses).sort_values(["scene", "vehicle"])
+    assert hits.side.tolist() == ["front", "rear"] * len(PHASES) and not caplog.text
+    np.testing.assert_allclose(hits.delta_v, 8.8, rtol=0.02)
+    np.testing.assert_allclose(hits.time[::2], 0.5 + PHASES / 10, atol=1.01 / 60)
+    if has_velocities:
+        hits = logged(make_world, tmp_path / "tracks.csv", poses.assign(vx=poses.vx * 3.6))
+        np.testing.assert_allclose(hits.delta_v, [8.8] * 2 * len(PHASES), rtol=0.02)
+        assert "disagree with the move" in caplog.text

@@ -58,7 +58,7 @@ def test_a_finished_output_of_format_1_counts_as_finished(tmp_path, backend, mon
     output = Path(shutil.copy(FORMAT_1 / "run.h5", tmp_path))
     with h5py.File(output) as file:
         plan = read_plan(file)
-    monkeypatch.setattr("crushform_gpu._jobs.run.checked_plan", lambda _: plan)  # its inputs' folder is gone
+    monkeypatch.setattr("crushform_gpu._jobs.run.checked_plan", lambda *_: plan)  # its inputs' folder is gone
     assert cf.run(SMALL, output, resume=True)["vehicles"] == 4
     assert output.read_bytes() == (FORMAT_1 / "run.h5").read_bytes()
 
@@ -94,7 +94,8 @@ def test_a_later_setting_is_a_change_only_away_from_its_default(monkeypatch):
         monkeypatch.setitem(SETTINGS, f"{group}.later", Setting(f"{group}.later", 1.0, "", "Of a later release."))
     scenario = cf.load_scenario(FORMAT_1 / "busy-run.toml")
     plan = checked_plan(scenario)
-    assert plan.kinds[0].panes[0]["glass.later"] == 1 and fingerprint(plan) == first_digests()
+    assert plan.kinds[0].panes[0]["glass.later"] == 1
+    assert fingerprint(plan) | {"logs": ""} == first_digests() | {"logs": ""}  # its tracks are read by other rules now
     changed = checked_plan(scenario.replace(overrides={"glass.later": 2}))
     assert fingerprint(changed)["settings"] != first_digests()["settings"]
 

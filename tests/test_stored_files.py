@@ -186,6 +186,7 @@ def test_a_stopped_run_goes_on_as_in_its_own_release(stopped, folder, cpu):
 def test_the_command_resumes_a_stopped_run(stopped, folder, cpu, crushform):
     done = crushform("run", "copy/busy-run.toml", "-o", "copy/busy.h5", "--resume", "--backend", cpu)
     assert done.returncode == 0 and "from the start" not in done.stderr, done.stderr
+    assert ("cannot be checked for changes" in done.stderr) == (folder.name == "version_1")
     with cf.open_run("busy.h5") as run:
         assert_run_reaches(run, json.loads(Path("busy-run.json").read_text())["end"], folder)
 

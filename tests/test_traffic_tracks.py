@@ -77,7 +77,7 @@ def test_first_touches_agree_with_fine_stepping(
     tmp_path: Path, monkeypatch: pytest.MonkeyPatch, batch: int, shift_m: float, start: float
 ) -> None:
     monkeypatch.setattr("crushform_gpu._traffic.tracks.SWEEP_SEGMENTS", batch)
-    monkeypatch.setattr("crushform_gpu._traffic.sweep._MAX_PIECES", 2 * batch)
+    monkeypatch.setattr("crushform_gpu._traffic.neighbours._MAX_PIECES", 2 * batch)
     random, count = np.random.default_rng(4), 12
     fine_time = np.arange(0, 4, 0.0005)
     rows, fine = [], []

@@ -46,7 +46,7 @@ class World(Reader):
         """With `scenes`, only those of the scenario's scenes run, and give what they would among the others."""
         if not isinstance(scenario, Scenario):
             raise InputError(f"a World takes a Scenario, not {scenario!r}; load_scenario reads one from a file")
-        plan = checked_plan(scenario)
+        plan = checked_plan(scenario, backend)
         chosen = np.arange(plan.scene_count) if scenes is None else np.unique(as_array("scenes", scenes))
         if not (len(chosen) and chosen.dtype.kind in "iu" and chosen[0] >= 0 and chosen[-1] < plan.scene_count):
             raise InputError(f"scenes must be one or more whole numbers from 0 to {plan.scene_count - 1}")

@@ -30,7 +30,12 @@ _ORDERED = (
 )
 
 
-def checked_plan(scenario: Scenario) -> Plan:
+def checked_plan(scenario: Scenario, backend: str = "auto") -> Plan:
+    """Kernels read a log's tracks, so a scenario with any starts the backend."""
+    if scenario.traffic and scenario.traffic.tracks:
+        from crushform_gpu.kernels import runtime
+
+        runtime.start(backend)
     plan = Plan(anchored(scenario, Path()))
     _check_draws(plan)
     _warn_of_unused_draws(plan)

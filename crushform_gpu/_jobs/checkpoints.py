@@ -58,6 +58,14 @@ class CheckpointFolder:
     def _inputs(self) -> dict[str, str]:
         return fingerprint(self.plan)
 
+    def _changed(self, digests: dict[str, str], is_other_release: bool) -> list[str]:
+        """A traffic log's digest is of the crashes that were found in it, and a release may correct those."""
+        changed = [name for name, digest in self._inputs.items() if digests.get(name) != digest]
+        if changed == ["logs"] and is_other_release and self.plan.assets.traffic:
+            _log.warning(f"{self.output}: another release read its logs, so they cannot be checked for changes")
+            return []
+        return changed
+
     def _output_stamp(self) -> list[int] | None:
         return [self.output.stat().st_size, self.output.stat().st_mtime_ns] if self.output.exists() else None
 
@@ -68,7 +76,7 @@ class CheckpointFolder:
             format_version = manifest.get("format_version", 1)
             refuse_newer(self.path, format_version)
             self.begun_by = other_release({"version": manifest["inputs"][_RELEASE], "format_version": format_version})
-            changed = [name for name, digest in self._inputs.items() if manifest["inputs"].get(name) != digest]
+            changed = self._changed(manifest["inputs"], bool(self.begun_by))
             self.backend, replaces = manifest["backend"], manifest["replaces"]
         except Newer:
             raise
@@ -96,7 +104,9 @@ class CheckpointFolder:
             with verified(self.output, "add --force to replace it") as file:
                 is_like = file.attrs["complete"] and backend in ("auto", file.attrs["backend"])
                 is_like &= "state" not in file and "follows_from" not in file.attrs
-                return bool(is_like and fingerprint(read_plan(file)) == self._inputs)
+                return bool(
+                    is_like and not self._changed(fingerprint(read_plan(file)), bool(other_release(file.attrs)))
+                )
         except (Damaged, Newer):
             if may_replace:
                 return False

@@ -49,7 +49,7 @@ def run(
     options.check()
     check_output(path, force or resume)
     _refuse_own_input(scenario, path)
-    plan = checked_plan(scenario)
+    plan = checked_plan(scenario, "auto" if scheduler else backend)  # a cluster may have GPUs that this machine lacks
     require_frames(plan, plan.last_step)
     if scheduler is None:
         require_memory(plan, 1)

@@ -20,9 +20,10 @@ from crushform_gpu._traffic.files import is_blank, is_xml
 from crushform_gpu._traffic.log_tables import PERSON_COLLISIONS, POINTS, open_log
 from crushform_gpu._traffic.notices import Notices
 from crushform_gpu._traffic.roster import PEDESTRIAN, Roster
-from crushform_gpu._traffic.segments import MAX_SPEED, check_times
+from crushform_gpu._traffic.segments import check_times
 from crushform_gpu._traffic.spec import MAX_VEHICLE_SIZE_M
 from crushform_gpu._traffic.xml_rows import xml_rows
+from crushform_gpu.kernels.tracks import MAX_SPEED
 
 MAX_COLLISION_ROWS = 2_000_000
 _PARTIES = ("collider", "victim")

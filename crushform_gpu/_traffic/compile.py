@@ -158,6 +158,12 @@ class _Run:
         self, source: str, roster: Roster, log: Columns | None, tracks: Tracks | None, touches: Columns | None
     ) -> TrafficScene:
         poses = tracks.poses() if tracks else no_poses()
+        if tracks and tracks.count_at_odds:
+            self.notices.add(
+                tracks.path,
+                f"velocities that disagree with the move between two positions ({tracks.count_at_odds:,}, as on line"
+                f" {tracks.line_at_odds}) give way to it; check the units of speed, length and time",
+            )
         if tracks and log is not None:
             parties = log["vehicle"][log["vehicle"] != PEDESTRIAN]
             may_end_early = tracks.path in self.notices.cut_files

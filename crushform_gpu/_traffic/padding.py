@@ -5,7 +5,8 @@ import pandas as pd
 
 from crushform_gpu._arrays import Array, Columns
 from crushform_gpu._text.rows import Rows
-from crushform_gpu._traffic.segments import MAX_COORDINATE_M, MAX_SPEED
+from crushform_gpu._traffic.segments import MAX_COORDINATE_M
+from crushform_gpu.kernels.tracks import MAX_SPEED
 
 SENTINELS = (-11000, -10000, *(sign * (10**digits - 1) for digits in range(3, 10) for sign in (1, -1)))
 _TRUE, _FALSE = ("true", "t", "yes", "y", "valid"), ("false", "f", "no", "n", "invalid", "", "nan", "none", "null")

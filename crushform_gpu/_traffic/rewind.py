@@ -50,7 +50,7 @@ def crashes_of_log(
 
     crashes = [no_crashes()]
     counts = on_track = np.zeros(len(rows), bool)
-    if touches is not None and row_count(touches := take(touches, is_closing(touches))):
+    if touches is not None and row_count(touches := take(touches, touches["strikes"] | is_closing(touches))):
         touch, distance = _nearest_touch(usable, touches)
         counts = _first_of_each(touch, distance <= MAX_REWIND_SECONDS, distance)
         on_track = counts | (distance == 0)
@@ -58,7 +58,7 @@ def crashes_of_log(
     # Rows that the tracks do not account for stand on their own coordinates.
     alone = in_contact & is_closing(rewound) & ~np.isin(spell, spell[on_track])
     alone = _first_of_each(spell, alone, np.zeros(len(rows)))
-    crashes.append(take(rewound, alone))
+    crashes.append(take(rewound | {"spin": np.zeros((len(rows), 2)), "least_overlap": np.zeros(len(rows))}, alone))
     if (alone & sideways & row_motion.side_is_unknown(usable)).any():
         notice(_SIDE_IS_GUESSED)
     if (alone & stopped).any():
@@ -74,7 +74,7 @@ def crashes_of_log(
 
 def crashes_of_tracks(touches: Columns) -> tuple[Columns, Columns]:
     """The crashes and the skipped rows, where there is no collision log."""
-    closing = is_closing(touches)
+    closing = touches["strikes"]
     idle = take({"line": touches["line"], "time": touches["time"]}, ~closing)
     idle["reason"] = np.full(row_count(idle), Skip.NOT_CLOSING.value, object)
     return _as_crashes(take(touches, closing)), take(idle, np.argsort(idle["line"], kind="stable"))
@@ -152,5 +152,5 @@ def _in_order_of(vehicle: Array, touches: Columns) -> Columns:
     swap = touches["vehicle"][:, 0] != vehicle[:, 0]
     order = np.where(swap[:, None], (1, 0), (0, 1))
     rows = np.arange(len(swap))[:, None]
-    swapped = {name: touches[name][rows, order] for name in ("vehicle", "position_m", "yaw_deg", "velocity")}
+    swapped = {name: touches[name][rows, order] for name in ("vehicle", "position_m", "yaw_deg", "velocity", "spin")}
     return touches | swapped | {"normal": np.where(swap[:, None], -touches["normal"], touches["normal"])}

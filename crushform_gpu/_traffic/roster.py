@@ -8,6 +8,7 @@ from crushform_gpu._arrays import Array, Columns
 from crushform_gpu._traffic.vehicle_types import Build, Catalogue
 
 PEDESTRIAN = -1
+_KG_PER_SQUARE_M = 180.0  # of the ground that it covers
 
 
 class Roster:
@@ -18,7 +19,7 @@ class Roster:
         self._names: list[str] = []
         self._builds: list[Build] = []
         self._shared_builds: dict[tuple[str, str, str], Build] = {}
-        self._half_m = np.zeros((0, 2))
+        self._half_m, self._mass_kg = np.zeros((0, 2)), np.zeros(0)
 
     def __len__(self) -> int:
         return len(self._names)
@@ -48,6 +49,14 @@ class Roster:
         if added := [(build.length_m / 2, build.width_m / 2) for build in self._builds[len(self._half_m) :]]:
             self._half_m = np.concatenate([self._half_m, added])
         return self._half_m
+
+    @property
+    def rough_mass_kg(self) -> Array:
+        """(vehicles,) where the log gives none, as a car's would be at that size."""
+        if added := [build.mass_kg for build in self._builds[len(self._mass_kg) :]]:
+            by_size = _KG_PER_SQUARE_M * 4 * self.half_m[len(self._mass_kg) :].prod(axis=1)
+            self._mass_kg = np.concatenate([self._mass_kg, np.where(np.isnan(added), by_size, added)])
+        return self._mass_kg
 
     def column(self, name: str, dtype: type) -> Array:
         """One field of `Build` for every vehicle."""

@@ -25,7 +25,8 @@ class TrafficScene:
     vehicles: `name` and `model` (object arrays of str); `length_m`, `width_m`; `height_m` and `mass_kg` (NaN if
         unknown); `distance_m` driven along the track (0 if unknown).
     crashes, by time: `time` of first touch, `vehicle` (n, 2), and at that moment `position_m` (n, 2, 2),
-        `yaw_deg` (n, 2), `velocity` (n, 2, 2) and the unit `normal` (n, 2) from party 0 to party 1.
+        `yaw_deg` (n, 2), `velocity` (n, 2, 2), `spin` (n, 2) [radians/s] and the unit `normal` (n, 2) from party 0 to
+        party 1; and `least_overlap` [m], as in kernels/meetings.py. Format 1 has neither that nor the spin.
     poses, by time: `time`, `vehicle`, `position_m` (n, 2), `yaw_deg`, `velocity` (n, 2), `present`.
     skipped, by line: `line`, `time`, `reason` (object array of str, the values of `Skip`).
     """
@@ -45,6 +46,8 @@ def no_crashes() -> Columns:
         "yaw_deg": np.zeros((0, 2)),
         "velocity": np.zeros((0, 2, 2)),
         "normal": np.zeros((0, 2)),
+        "spin": np.zeros((0, 2)),
+        "least_overlap": np.zeros(0),
     }
 
 

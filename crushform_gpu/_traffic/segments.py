@@ -13,15 +13,13 @@ from crushform_gpu._errors import InputError
 from crushform_gpu._text.rows import Rows
 from crushform_gpu._traffic.boxes import heading, norm, relative, wrap_deg
 from crushform_gpu._traffic.roster import Roster
+from crushform_gpu.kernels.tracks import GENTLE_SPEED, is_jump
 
-MAX_SPEED = 200.0  # [m/s] a faster move between samples is a jump, not a drive
 MAX_TIME = 1e10  # [s] past any Unix time in seconds, short of any in milliseconds
 MAX_COORDINATE_M = 1e9
-_LANE_CHANGE_SPEED = 1.0  # [m/s] SUMO's default maxSpeedLat
 _LANE_WIDTH_M = 3.2
 _SUMO_ACCELERATION = 3.0  # [m/s^2] a little over a default car's
 _POSITION_NOISE_M = 0.05
-_CRASH_ACCELERATION = 15.0  # [m/s^2] more than tyres can give
 
 
 def check_times(rows: Rows, time: Array) -> Array:
@@ -53,10 +51,13 @@ def usual_step(samples: Columns) -> float:
     return float(np.median(steps)) if len(steps) else 0.1
 
 
-def link(samples: Columns, half_m: Array, *, from_sumo: bool) -> tuple[Array, Columns]:
-    """The samples (sorted by vehicle) from which a vehicle drives to its next, and the segments that they start."""
+def link(samples: Columns, half_m: Array, *, from_sumo: bool) -> tuple[Array, Columns, bool]:
+    """The samples (sorted by vehicle) from which a vehicle drives to its next, and the segments that they start.
+
+    Then whether their velocities are SUMO's own, which overrule the moves.
+    """
     seconds, distance = np.diff(samples["time"]), norm(np.diff(samples["position_m"], axis=0))
-    drives = (np.diff(samples["vehicle"]) == 0) & (distance <= MAX_SPEED * seconds)
+    drives = (np.diff(samples["vehicle"]) == 0) & ~is_jump(distance, seconds)
     # A few dropped frames are bridged, and so is any wait in one place.
     drives &= (seconds <= max(2.0, 5 * usual_step(samples))) | (distance < 1.0)
     if from_sumo:  # it writes every vehicle at every step, so one that misses a step is off the network
@@ -72,19 +73,8 @@ def link(samples: Columns, half_m: Array, *, from_sumo: bool) -> tuple[Array, Co
         )
         if _speeds_hold(segments, bumper_move):
             driven = ~_is_teleport(segments, bumper_move)
-            return starts[driven], take(segments | {"velocity": _sumo_velocity(segments, bumper_move)}, driven)
-    return starts, segments | {"velocity": _checked_velocity(segments)}
-
-
-def _checked_velocity(segments: Columns) -> Array:
-    """The logged velocities where the positions bear them out, else the positions' own."""
-    seconds, logged = relative(segments["time"]), segments["velocity"]
-    travel = relative(segments["position_m"]) / seconds[:, None]
-    change = norm(relative(logged))
-    agrees = norm(logged.mean(axis=1) - travel) <= change / 2 + 0.25 + _POSITION_NOISE_M / seconds + 0.1 * norm(travel)
-    # A log from a physics engine may show the crash itself; what counts is the speed before it.
-    logged = np.where((change > _CRASH_ACCELERATION * seconds)[:, None, None], logged[:, :1], logged)
-    return np.where(agrees[:, None, None], logged, travel[:, None])
+            return starts[driven], take(segments | {"velocity": _sumo_velocity(segments, bumper_move)}, driven), True
+    return starts, segments, False
 
 
 def _speeds_hold(segments: Columns, bumper_move: Array) -> bool:
@@ -117,21 +107,29 @@ def _sumo_velocity(segments: Columns, bumper_move: Array) -> Array:
     jumps = (norm(bumper_move) > 1.15 * speed * seconds + 1.0) | (goes_straight & (np.abs(sideways) * seconds > 1.5))
     is_rounding = np.abs(speed - ahead) <= 0.02 / seconds  # positions are written in centimetres
     ahead = np.where(jumps | is_rounding, speed, ahead)
-    sideways = np.where(jumps, np.clip(sideways, -_LANE_CHANGE_SPEED, _LANE_CHANGE_SPEED), sideways)
+    sideways = np.where(jumps, np.clip(sideways, -GENTLE_SPEED, GENTLE_SPEED), sideways)
     velocity = forward * ahead[:, None] + left * sideways[:, None]
     # Where the angle snaps round, the box's centre swings faster than the vehicle drives.
-    limit = np.hypot(norm(segments["velocity"]).max(axis=1), _LANE_CHANGE_SPEED)
+    limit = np.hypot(norm(segments["velocity"]).max(axis=1), GENTLE_SPEED)
     velocity *= (limit / np.maximum(norm(velocity), limit))[:, None]
     return np.stack([velocity, velocity], axis=1)
 
 
-def state_at(segments: Columns, index: Array, time: Array) -> Columns:
-    """`position_m`, `yaw_deg` and `velocity` on the segments `index` at `time`, which broadcasts to it."""
+def _between(segments: Columns, index: Array, time: Array, *names: str) -> Columns:
     span = segments["time"][index]
     share = (time - span[..., 0]) / (span[..., 1] - span[..., 0])
-    yaw, position, velocity = (segments[name][index] for name in ("yaw_deg", "position_m", "velocity"))
+    ends = {name: np.moveaxis(segments[name][index], index.ndim, 0) for name in names}
     return {
-        "yaw_deg": yaw[..., 0] + share * (yaw[..., 1] - yaw[..., 0]),
-        "position_m": position[..., 0, :] + share[..., None] * (position[..., 1, :] - position[..., 0, :]),
-        "velocity": velocity[..., 0, :] + share[..., None] * (velocity[..., 1, :] - velocity[..., 0, :]),
+        name: first + (share if first.ndim == index.ndim else share[..., None]) * (last - first)
+        for name, (first, last) in ends.items()
     }
+
+
+def pose_at(segments: Columns, index: Array, time: Array) -> Columns:
+    """`position_m` and `yaw_deg` on the segments `index` at `time`, which broadcasts to it."""
+    return _between(segments, index, time, "position_m", "yaw_deg")
+
+
+def state_at(segments: Columns, index: Array, time: Array) -> Columns:
+    """Those, and `velocity`."""
+    return _between(segments, index, time, "position_m", "yaw_deg", "velocity")

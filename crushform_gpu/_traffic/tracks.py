@@ -9,10 +9,11 @@ import numpy as np
 from crushform_gpu._arrays import Array, Columns, concatenate, row_count, take
 from crushform_gpu._errors import InputError
 from crushform_gpu._traffic.boxes import heading, norm, relative
+from crushform_gpu._traffic.encounters import Encounters, Motions
+from crushform_gpu._traffic.neighbours import near_pairs
 from crushform_gpu._traffic.roster import Roster
 from crushform_gpu._traffic.scene import no_poses
 from crushform_gpu._traffic.segments import by_vehicle, link, state_at, usual_step
-from crushform_gpu._traffic.sweep import Sweep
 
 MAX_POSES = 20_000_000
 SWEEP_SEGMENTS = 50_000
@@ -26,7 +27,8 @@ class Tracks:
         self.path, self._roster, self._log = path, roster, log
         self._with_poses, self._from_sumo = with_poses, from_sumo
         self._party_count = len(roster)  # the log's parties were numbered first
-        self._sweep = Sweep(str(path))
+        self._motions, self._encounters = Motions(), Encounters(roster)
+        self.count_at_odds, self.line_at_odds = 0, 0  # of the velocities that the moves do not bear out, and the first
         self._poses = [no_poses()]
         self._pose_count = 0
         self._distance_m = np.zeros(0)
@@ -46,7 +48,11 @@ class Tracks:
                 continue
             window = window | {"pose_velocity": np.nan_to_num(window["velocity"])}
             samples = by_vehicle(concatenate([*held, window]), self.path, self._roster)
-            starts, segments = link(samples, self._roster.half_m, from_sumo=self._from_sumo)
+            starts, segments, overrules = link(samples, self._roster.half_m, from_sumo=self._from_sumo)
+            can_touch = ~samples["off_road"][starts + 1] if "off_road" in samples else np.ones(len(starts), bool)
+            if self._log is not None:
+                can_touch &= segments["vehicle"] < self._party_count
+            self._search(segments, can_touch, overrules)
             samples["pose_velocity"][starts + 1] = segments["velocity"][:, 1]
             samples["pose_velocity"][starts] = segments["velocity"][:, 0]
             is_latest = samples["time"] == samples["time"].max()
@@ -56,17 +62,13 @@ class Tracks:
                 self._keep_poses(_departures(samples, starts, is_latest))
             moved = np.bincount(segments["vehicle"], norm(relative(segments["position_m"])), len(self._roster))
             self._distance_m = self.distance_m() + moved
-            if "off_road" in samples:
-                segments = take(segments, ~samples["off_road"][starts + 1])
             if self._log is not None:
-                segments = take(segments, segments["vehicle"] < self._party_count)
-                self._place(self._log, segments)
-            self._search(segments)
+                self._place(self._log, take(segments, can_touch))
         for samples in held:
             self._keep_poses(_poses(samples))
 
     def touches(self) -> Columns:
-        return self._sweep.touches()
+        return self._encounters.touches()
 
     def distance_m(self) -> Array:
         return np.pad(self._distance_m, (0, len(self._roster) - len(self._distance_m)))
@@ -89,17 +91,26 @@ class Tracks:
             from_end = np.unique(poses["vehicle"][::-1], return_index=True)[1]
             self._poses = [take(poses, row_count(poses) - 1 - from_end)]
 
-    def _search(self, segments: Columns) -> None:
-        """Sweep in spans of time that bound the memory used."""
+    def _search(self, segments: Columns, can_touch: Array, overrules: bool) -> None:
+        """In spans of time that bound the memory used. A segment whose velocity does not count gets its move's."""
         if not row_count(segments):
             return
         order = np.argsort(segments["time"][:, 0], kind="stable")
-        begins, ends = segments["time"][order].T
-        edges = np.append(np.unique(begins[::SWEEP_SEGMENTS]), ends.max())
-        active = np.zeros(0, np.int64)
+        begins = segments["time"][order, 0]
+        edges = np.append(np.unique(begins[::SWEEP_SEGMENTS]), segments["time"].max())
+        active: list[Columns] = []
         for start, end in pairwise(edges.tolist()):
-            active = np.append(active[ends[active] > start], np.arange(*np.searchsorted(begins, (start, end))))
-            self._sweep.add(take(segments, order[active]), self._roster.half_m, start, end)
+            new = take(segments, rows := order[slice(*np.searchsorted(begins, (start, end)))])
+            moves = self._motions.follow(new, overrules)
+            is_logged = (moves["is_given"] != 0)[:, None, None] & ~np.isnan(new["velocity"])
+            segments["velocity"][rows] = np.where(is_logged, new["velocity"], moves["motion"][:, None, :2])
+            if not overrules and len(lines := new["line"][moves["is_at_odds"] != 0]):
+                self.count_at_odds += len(lines)
+                self.line_at_odds = self.line_at_odds or int(lines.min())
+            own = concatenate([*active, take(new | {"move": moves}, can_touch[rows])])
+            for near, pairs in near_pairs(own, self._roster.half_m, start, end, str(self.path)):
+                self._encounters.judge(near, pairs)
+            active = [take(own, own["time"][:, 1] > end)]
 
     def _place(self, log: Columns, segments: Columns) -> None:
         """Where the parties are at the rows' times.

@@ -163,7 +163,8 @@ class Bodies:
             motion = np.column_stack([bodies["velocity"], bodies["spin"]])
             tracks = Track.rows(
                 count, seconds=vehicles["path_steps"] * self._setup.plan.step_seconds, seen=motion, motion=motion,
-                forecast=motion, has_velocity=vehicles["has_velocity"], lacks_forecast=1, lacks_earlier=1,
+                forecast=motion, stated=motion[:, :2], has_velocity=vehicles["has_velocity"], lacks_forecast=1,
+                lacks_earlier=1,
             )  # fmt: skip
             state.tracks.write(1 + np.arange(count), tracks)
 
@@ -173,6 +174,9 @@ def logged_parties(crashes: Columns) -> Array:
     position = crashes["position_m"] - crashes["position_m"][:, :1]
     position[:, 1] -= crashes["normal"] * _LOGGED_OVERLAP_M
     place = placed(position.reshape(-1, 2), crashes["yaw_deg"].ravel())
-    return Party.rows(
+    rows = Party.rows(
         2 * len(position), body=crashes["body"].ravel(), **place, velocity=crashes["velocity"].reshape(-1, 2)
     )
+    if "spin" in crashes:  # format 1 has none
+        rows["spin"], rows["least_overlap"] = crashes["spin"].ravel(), crashes["least_overlap"].repeat(2)
+    return rows
