@@ -30,11 +30,12 @@ def main() -> None:
     parser.add_argument("--backend", default="auto")
     parser.add_argument("--rounds", type=int, default=5, help="timed rounds after one that warms up; the median counts")
     parser.add_argument("--scale", type=float, default=1.0, help="of every size; the targets are for 1")
+    parser.add_argument("--by-stage", action="store_true", help="on a GPU, wait for each kernel and show its time")
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(BENCHMARKS):
         parser.error(f"unknown benchmark {unknown.pop()!r}; choose from {', '.join(BENCHMARKS)}")
-    results, options = {}, Options(arguments.backend, max(1, arguments.rounds), arguments.scale)
+    results, options = {}, Options(arguments.backend, max(1, arguments.rounds), arguments.scale, arguments.by_stage)
     for name in arguments.names or BENCHMARKS:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
             results[name] = process.submit(measure, name, options).result()

@@ -34,9 +34,11 @@ def measure(name: str, options: Options) -> dict[str, Any]:
     from crushform_gpu.kernels import launch, runtime
 
     runtime.start(options.backend)
-    launch.synchronous = True
+    launch.synchronous = options.by_stage or runtime.on_cpu()
     module, _, function = BENCHMARKS[name].partition(".")
     report = Report()
     getattr(importlib.import_module(f"perf.{module}"), function)(options, report)
+    if not launch.synchronous:
+        report.stages = {}
     facts = {"backend": runtime.started.backend, "device": runtime.started.device, "peak_gib": peak_gib()}
     return asdict(report) | facts | {"compile_seconds": sum(launch.compile_seconds.values())}

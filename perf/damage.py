@@ -7,7 +7,7 @@ import numpy as np
 
 import crushform_gpu as cf
 from crushform_gpu._arrays import Array, Columns
-from crushform_gpu.kernels import devices, runtime
+from crushform_gpu.kernels import devices, launch, runtime
 from crushform_gpu.kernels.lattice import TILE
 from crushform_gpu.kernels.messages import HitRow
 from perf.harness import Options, Report, Stopwatch, require, state_hash
@@ -103,7 +103,8 @@ def hits_to_events(options: Options, report: Report) -> None:
     report.add("ours [million hits/s]", count / ours.median / 1e6)
     report.add("NumPy [million hits/s]", count / theirs.median / 1e6)
     report.add("ours / NumPy", theirs.median / ours.median, at_least=15)
-    report.add("Python's share of our time [%]", 100 * ours.stages["Python"] / sum(ours.stages.values()), under=35)
+    if launch.synchronous:
+        report.add("Python's share of our time [%]", 100 * ours.stages["Python"] / sum(ours.stages.values()), under=35)
     report.add("events a round", len(found))
     report.add("state hash", state_hash(found))
     report.stages = ours.stages

@@ -20,6 +20,7 @@ class Options:
     backend: str
     rounds: int
     scale: float  # of every size; under 1 for a quick check that all of it runs and agrees
+    by_stage: bool = False  # wait for each of a GPU's kernels, which times them and slows the whole
 
     def sized(self, count: int) -> int:
         return max(1, round(count * self.scale))

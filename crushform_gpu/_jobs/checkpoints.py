@@ -104,9 +104,8 @@ class CheckpointFolder:
             with verified(self.output, "add --force to replace it") as file:
                 is_like = file.attrs["complete"] and backend in ("auto", file.attrs["backend"])
                 is_like &= "state" not in file and "follows_from" not in file.attrs
-                return bool(
-                    is_like and not self._changed(fingerprint(read_plan(file)), bool(other_release(file.attrs)))
-                )
+                is_other_release = bool(other_release(file.attrs))
+                return bool(is_like and not self._changed(fingerprint(read_plan(file)), is_other_release))
         except (Damaged, Newer):
             if may_replace:
                 return False
