@@ -62,9 +62,9 @@ class Sweep(Values):
 
 @func
 def first_touch(
-    first: Row, second: Row, origins: Vector, way: Vector, turns: Vector, is_solved: Int, found: Sweep
+    first: Row, second: Row, origins: Vector, way: Vector, turns: Vector, is_solved: Int, found: Row
 ) -> None:
-    """Follow two boxes as the second goes a way against the first, and each turns.
+    """Follow two boxes as the second goes a way against the first, and each turns. Fills in the fields of a Sweep.
 
     Posed boxes that overlap from the start are taken as they are at the end.
     """
@@ -122,7 +122,7 @@ def is_solved_pair(first: Row, second: Row) -> Int:
 
 
 @func
-def arm_trunk(c: Constants, s: State, first: Row, second: Row, found: Sweep) -> Int:
+def arm_trunk(c: Constants, s: State, first: Row, second: Row, found: Row) -> Int:
     """If the second is one, and the first has come near it. Returns whether the second then yields."""
     yields = second.mode <= Mode.AWAKE.value
     if second.mode == Mode.TRUNK.value:
@@ -137,7 +137,7 @@ def arm_trunk(c: Constants, s: State, first: Row, second: Row, found: Sweep) -> 
 
 @func
 def add_contact(
-    s: Any, a: Int, b: Int, first: Row, second: Row, found: Sweep, motion_a: Vector, motion_b: Vector, yields_b: Int
+    s: Any, a: Int, b: Int, first: Row, second: Row, found: Row, motion_a: Vector, motion_b: Vector, yields_b: Int
 ) -> Int:
     """Append a touch that was found to `s.contacts`. Returns its row; -1 if they pass beside, or there is no room."""
     mode_b, is_solved, added = second.mode, is_solved_pair(first, second), -1

@@ -4,16 +4,16 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
 
-from crushform_gpu.kernels.algebra import stacked, vector
-from crushform_gpu.kernels.contacts import LEAST_APPROACH, TOUCH_M, Sweep, add_contact, is_in_reach
+from crushform_gpu.kernels.algebra import vector
+from crushform_gpu.kernels.contacts import LEAST_APPROACH, TOUCH_M, add_contact, is_in_reach
 from crushform_gpu.kernels.glancing import give_way
 from crushform_gpu.kernels.internals import ti
-from crushform_gpu.kernels.launch import Float, Int, Kernel, Row, Vector, func, threads
-from crushform_gpu.kernels.meetings import is_recent_touch, meet, meeting, slack_of
+from crushform_gpu.kernels.launch import Int, Kernel, Row, func, threads
+from crushform_gpu.kernels.meetings import is_recent_touch, meet, slack_of
 from crushform_gpu.kernels.overlaps import OVERLAP_M
-from crushform_gpu.kernels.records import Record, floats, ints
+from crushform_gpu.kernels.records import floats, ints
 from crushform_gpu.kernels.scrapes import slides
-from crushform_gpu.kernels.state import Mode
+from crushform_gpu.kernels.state import Meeting, Mode
 from crushform_gpu.kernels.tracks import Track, appear, begin_move, follow_move, jolt_room
 from crushform_gpu.kernels.views import Values, copy_fields
 
@@ -57,21 +57,15 @@ class Met(IntEnum):
     STRUCK = 3
 
 
-class Passing(Record):
-    """Two vehicles over a span of time. Fours and sixes are the first's and then the second's."""
+class Passing(Meeting):
+    """Two vehicles over a span of time. Twos and fours are a's and then b's."""
 
     start = floats()  # [s] from any moment that is the same for all of a pair's rows
-    seconds = floats()
     moves = ints(2)
-    origins = floats(2)  # from the first to the second, at the start
-    headings = floats(4)
+    headings = floats(4)  # at the start
     halves = floats(4)
     inverse_masses = floats(2)
-    ways = floats(6)  # x, y and yaw; the kernel cuts them short at a touch, and fills in the rest
     met = ints()
-    share = floats()
-    motions = floats(6)
-    least_overlap = floats()
 
 
 @dataclass(frozen=True)
@@ -82,43 +76,26 @@ class Scratch:
     contacts: Any  # a row for each passing
 
 
-def _of(both: Vector, party: int, width: int) -> Vector:
-    return vector(*(both[party * width + n] for n in range(width)))
-
-
 def _box(row: Row, party: int) -> Values:
+    heading, half = (vector(both[2 * party], both[2 * party + 1]) for both in (row.headings, row.halves))
     return Values(
-        heading=_of(row.headings, party, 2), half=_of(row.halves, party, 2), centre=vector(0.0, 0.0),
-        inverse_mass=row.inverse_masses[party], mode=Mode.POSED.value,
+        heading=heading, half=half, centre=vector(0.0, 0.0), inverse_mass=row.inverse_masses[party],
+        mode=Mode.POSED.value,
     )  # fmt: skip
 
 
 @func
-def _judge(scratch: Scratch, row: Row, a: Row, b: Row, since: Float) -> Int:
-    """`since` [s] the end of the pair's last move with a touch. Returns whether this one has a touch to remember."""
-    first, second, found = _box(row, 0), _box(row, 1), Sweep()
-    pair = meeting(row.origins, _of(row.ways, 0, 3), _of(row.ways, 1, 3), a.motion, b.motion, row.seconds)
-    is_recent, met, is_kept = is_recent_touch(since, ti.max(a.seconds, b.seconds)), Met.APART.value, False
-    if is_in_reach(first, second, pair.origins, pair.way_a, pair.way_b, TOUCH_M + slack_of(a, b)):
-        meet(first, second, a, b, pair, found, False, True, is_recent, False)
-        is_kept = is_recent and found.time < 2
-        if found.time < 2 or found.first_gap <= 0:
-            met = Met.TOGETHER.value
-        if found.time < 2 and pair.is_first != 0:
-            added = add_contact(scratch, 0, 1, first, second, found, pair.motion_a, pair.motion_b, False)
-            if added >= 0:
-                contact = scratch.contacts[added]
-                # The sweep stops where the boxes overlap a little, so step back to where they touch.
-                early = (OVERLAP_M - contact.gap) / (ti.max(contact.approach, LEAST_APPROACH) * row.seconds)
-                contact.overlap = ti.max(contact.overlap, pair.least_overlap)
-                give_way(contact)
-                strikes = contact.approach > LEAST_APPROACH or slides(contact)
-                met, is_kept = ti.select(strikes, Met.STRUCK.value, Met.TOUCHED.value), is_kept or strikes
-                row.share, row.least_overlap = ti.max(pair.share - early, 0.0), pair.least_overlap
-                row.ways = stacked(pair.way_a, pair.way_b) * (row.share / ti.max(pair.share, 1e-9))
-                row.motions = stacked(pair.motion_a, pair.motion_b)
-    row.met = met
-    return is_kept
+def _judge_first_touch(scratch: Scratch, row: Row) -> None:
+    added = add_contact(scratch, 0, 1, _box(row, 0), _box(row, 1), row, row.motion_a, row.motion_b, False)
+    if added >= 0:
+        contact = scratch.contacts[added]
+        # The sweep stops where the boxes overlap a little, so step back to where they touch.
+        early = (OVERLAP_M - contact.gap) / (ti.max(contact.approach, LEAST_APPROACH) * row.seconds)
+        kept = ti.max(1 - early / ti.max(row.share, 1e-9), 0.0)
+        row.share, row.way_a, row.way_b = row.share * kept, row.way_a * kept, row.way_b * kept
+        contact.overlap = ti.max(contact.overlap, row.least_overlap)
+        give_way(contact)
+        row.met = ti.select(contact.approach > LEAST_APPROACH or slides(contact), Met.STRUCK.value, Met.TOUCHED.value)
 
 
 @Kernel
@@ -128,5 +105,14 @@ def judge_passings(scratch: Scratch, rows: Any, edges: Any, count: Int, moves: A
     for pair in range(threads(count, 16)):
         for n in range(edges[pair], edges[pair + 1]):
             row = rows[n]
-            if _judge(scratch, row, moves[row.moves[0]], moves[row.moves[1]], row.start - touched[pair]):
-                touched[pair] = row.start + row.seconds
+            a, b = moves[row.moves[0]], moves[row.moves[1]]
+            if is_in_reach(_box(row, 0), _box(row, 1), row.origins, row.way_a, row.way_b, TOUCH_M + slack_of(a, b)):
+                row.has_tracks = 1
+                row.is_recent = is_recent_touch(row.start - touched[pair], ti.max(a.seconds, b.seconds))
+                meet(_box(row, 0), _box(row, 1), a, b, row)
+                if row.time < 2 or row.first_gap <= 0:
+                    row.met = Met.TOGETHER.value
+                if row.is_first != 0:
+                    _judge_first_touch(scratch, row)
+                if row.met == Met.STRUCK.value or (row.is_recent != 0 and row.time < 2):
+                    touched[pair] = row.start + row.seconds

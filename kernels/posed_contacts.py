@@ -5,7 +5,6 @@ from crushform_gpu.kernels.broad_phase import overlap
 from crushform_gpu.kernels.constants import Constants
 from crushform_gpu.kernels.contacts import (
     TOUCH_M,
-    Sweep,
     add_contact,
     arm_trunk,
     begin_contacts,
@@ -16,11 +15,10 @@ from crushform_gpu.kernels.contacts import (
     motion_of,
 )
 from crushform_gpu.kernels.internals import ti
-from crushform_gpu.kernels.launch import Float, Int, Kernel, Row, Vector, func, threads
-from crushform_gpu.kernels.meetings import is_recent_touch, meet, meeting, slack_of
+from crushform_gpu.kernels.launch import Int, Kernel, Row, Vector, func, threads
+from crushform_gpu.kernels.meetings import is_recent_touch, meet, slack_of
 from crushform_gpu.kernels.pair_memory import find_crash, generation_of
 from crushform_gpu.kernels.state import Mode, State, Touch, apart_on_map, steps_since, unless_stalled
-from crushform_gpu.kernels.views import Values
 
 
 @func
@@ -66,61 +64,72 @@ def _way(c: Constants, body: Row, track: Row) -> Vector:
     return way
 
 
+def _stands(body: Row) -> Int:
+    return length(motion_of(body)) == 0
+
+
 @func
-def _is_recent(c: Constants, s: State, a: Int, b: Int, seconds: Float) -> Int:
+def _is_recent(c: Constants, s: State, pair: Row) -> Int:
     """A vehicle that has just left has forgotten its crashes, but they still stand."""
-    pair = Values(a=a, b=b)
     row, is_recent = find_crash(s, pair), 0
     if row >= 0:
-        has_left = s.bodies[a].mode == Mode.ABSENT.value or s.bodies[b].mode == Mode.ABSENT.value
+        has_left = s.bodies[pair.a].mode == Mode.ABSENT.value or s.bodies[pair.b].mode == Mode.ABSENT.value
         crash = s.crashes[row]
-        is_soon = is_recent_touch(steps_since(s, crash.touched) * c.step_seconds, seconds)
+        is_soon = is_recent_touch(steps_since(s, crash.touched) * c.step_seconds, pair.seconds)
         is_recent = is_soon and (has_left or crash.generation == generation_of(s, pair))
     return is_recent
 
 
 @func
-def _seek(c: Constants, s: State, a: Int, b: Int, is_claimed: Int) -> None:
+def _list_if_near(c: Constants, s: State, a: Int, b: Int, is_claimed: Int) -> None:
     first, second = s.bodies[a], s.bodies[b]
     row_a, row_b = _track_row(c, s, a, is_claimed), _track_row(c, s, b, is_claimed)
     track_a, track_b, is_solved = s.tracks[row_a], s.tracks[row_b], is_solved_pair(first, second)
-    seconds = ti.max(track_a.seconds, track_b.seconds, c.step_seconds)
-    pair = meeting(
-        apart_on_map(first, second), _way(c, first, track_a), _way(c, second, track_b), motion_of(first),
-        motion_of(second), seconds,
-    )  # fmt: skip
+    origins, way_a, way_b = apart_on_map(first, second), _way(c, first, track_a), _way(c, second, track_b)
     # Appearing is no hit, even in another's way.
     has_appeared = is_claimed == 0 and (_has_just_appeared(s, row_a) or _has_just_appeared(s, row_b))
     has_tracks = not is_solved and not has_appeared and row_a + row_b > 0
-    has_tracks = has_tracks and (row_a > 0 or length(pair.motion_a) == 0) and (row_b > 0 or length(pair.motion_b) == 0)
+    has_tracks = has_tracks and (row_a > 0 or _stands(first)) and (row_b > 0 or _stands(second))
     moves = first.mode == Mode.AWAKE.value or second.mode == Mode.AWAKE.value
     moves = moves or length(first.path) + length(second.path) > 0
     moves = moves or (has_tracks and length(track_a.forecast) + length(track_b.forecast) > 0)
     is_near = is_claimed
     if moves and is_claimed == 0:
         slack = TOUCH_M + ti.select(has_tracks, slack_of(track_a, track_b), 0.0)
-        is_near = is_in_reach(first, second, pair.origins, pair.way_a, pair.way_b, slack)
+        is_near = is_in_reach(first, second, origins, way_a, way_b, slack)
     if is_near:
-        found, is_recent = Sweep(), 0
-        if not is_solved:
-            is_recent = _is_recent(c, s, a, b, seconds)
-        meet(first, second, track_a, track_b, pair, found, is_solved, has_tracks, is_recent, is_claimed)
-        yields_b = arm_trunk(c, s, first, second, found)
-        if found.time < 2 and (is_recent == 0 or may_meet(first, second)):
-            row = add_contact(s, a, b, first, second, found, pair.motion_a, pair.motion_b, yields_b)
-            if row >= 0 and (first.mode == Mode.POSED.value or second.mode == Mode.POSED.value or is_claimed != 0):
-                contact = s.contacts[row]
-                is_first = ti.select(is_solved, found.first_gap > -TOUCH_M, pair.is_first) and not has_appeared
-                contact.touch = ti.select(is_first, Touch.FIRST.value, Touch.LATER.value)
-                contact.overlap, contact.time = ti.max(contact.overlap, pair.least_overlap), pair.share
-                if is_claimed != 0 and is_recent == 0:
-                    contact.least_approach = 0.0
+        row = ti.atomic_add(s.counts.meetings, 1)
+        if row < s.meetings.rows:
+            pair = s.meetings[row]
+            pair.a, pair.b, pair.track_a, pair.track_b, pair.has_appeared = a, b, row_a, row_b, has_appeared
+            pair.origins, pair.way_a, pair.way_b = origins, way_a, way_b
+            pair.motion_a, pair.motion_b = motion_of(first), motion_of(second)
+            pair.seconds = ti.max(track_a.seconds, track_b.seconds, c.step_seconds)
+            pair.is_solved, pair.has_tracks, pair.is_claimed, pair.is_recent = is_solved, has_tracks, is_claimed, 0
+            if not is_solved:
+                pair.is_recent = _is_recent(c, s, pair)
+
+
+@func
+def _add_if_met(c: Constants, s: State, pair: Row) -> None:
+    first, second = s.bodies[pair.a], s.bodies[pair.b]
+    yields_b = arm_trunk(c, s, first, second, pair)
+    if pair.time < 2 and (pair.is_recent == 0 or may_meet(first, second)):
+        row = add_contact(s, pair.a, pair.b, first, second, pair, pair.motion_a, pair.motion_b, yields_b)
+        if row >= 0 and (first.mode == Mode.POSED.value or second.mode == Mode.POSED.value or pair.is_claimed != 0):
+            contact = s.contacts[row]
+            is_first = ti.select(pair.is_solved, pair.first_gap > -TOUCH_M, pair.is_first) and pair.has_appeared == 0
+            contact.touch = ti.select(is_first, Touch.FIRST.value, Touch.LATER.value)
+            contact.overlap, contact.time = ti.max(contact.overlap, pair.least_overlap), pair.share
+            if pair.is_claimed != 0 and pair.is_recent == 0:
+                contact.least_approach = 0.0
 
 
 @Kernel
 def find_posed_contacts(c: Constants, s: State) -> None:
     """Of the listed pairs, and of those that a simulator says have collided."""
     begin_contacts(s)
+    s.counts.meetings = 0
     for n in range(threads(unless_stalled(s, s.claim_count + s.counts.pairs), 512)):
         a, b, is_claimed, is_sought = 0, 0, n < s.claim_count, False
         if is_claimed:
@@ -133,5 +142,12 @@ def find_posed_contacts(c: Constants, s: State) -> None:
             if overlap(s.swept_boxes[a].low, s.swept_boxes[a].high, s.swept_boxes[b]):
                 is_sought = may_meet(s.bodies[a], s.bodies[b]) and not _is_claimed(s, a, b)
         if is_sought:
-            _seek(c, s, a, b, is_claimed)
+            _list_if_near(c, s, a, b, is_claimed)
+    if s.counts.meetings > s.meetings.rows:  # it has as many rows as `contacts`, and grows with that
+        s.counts.contacts, s.counts.meetings = s.counts.meetings, 0
+    for n in range(threads(s.counts.meetings, 256)):
+        pair = s.meetings[n]
+        meet(s.bodies[pair.a], s.bodies[pair.b], s.tracks[pair.track_a], s.tracks[pair.track_b], pair)
+    for n in range(threads(s.counts.meetings, 256)):
+        _add_if_met(c, s, s.meetings[n])
     end_contacts(s, True)

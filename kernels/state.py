@@ -232,6 +232,42 @@ class Contact(Impact, align=16, by_column=True):
     motion_b = floats(3)
 
 
+class Meeting(Record, by_column=True):
+    """A pair that may touch in its latest moves; see meetings.py. Threes are x, y and yaw, or velocity and spin."""
+
+    origins = floats(2)  # from a to b, at the start
+    seconds = floats()
+    way_a = floats(3)  # a touch cuts them short
+    way_b = floats(3)
+    motion_a = floats(3)  # in the end, those to judge the touch by
+    motion_b = floats(3)
+    is_solved = ints()  # impulses move one of the two
+    has_tracks = ints()  # else only their paths are swept
+    is_recent = ints()  # they touched just now
+    is_claimed = ints()  # a simulator says that they have collided
+    before_a = floats(3)  # had neither been struck; from here on `meet` fills it in
+    before_b = floats(3)
+    is_late = ints()  # the blow fell at the very end of the move before
+    first_gap = floats()  # this and the next six as in a Sweep
+    time = floats()
+    normal = floats(2)
+    is_face_of_a = ints()
+    heading_a = floats(2)
+    heading_b = floats(2)
+    apart = floats(2)
+    share = floats()  # of the move, at the touch
+    is_first = ints()  # they had parted
+    least_overlap = floats()  # see glancing.py
+
+
+class PosedMeeting(Meeting, by_column=True):
+    a = ints()
+    b = ints()
+    track_a = ints()  # its row in `State.tracks`
+    track_b = ints()
+    has_appeared = ints()  # one of the two, in this step
+
+
 class Mover(Record):
     """A body as the solver sees it. Each is x, y and yaw."""
 
@@ -351,6 +387,7 @@ class Counts(Record):
     pairs_are_stale = ints()
     parked_are_stale = ints()
     pairs = ints()
+    meetings = ints()
     contacts = ints()
     posed_contacts = ints()
     groups = ints()
@@ -445,6 +482,7 @@ class State:
         has_grids = c.has_neighbours and not c.tries_every_pair
         self.moving_grid, self.parked_grid = Grid(c.vehicle_count * has_grids), Grid(c.body_count * has_grids)
         self.pairs, self.contacts, self.movers = Table(ints(2)), Table(Contact), Table(Mover)
+        self.meetings = Table(PosedMeeting)
         self.unsorted, self.members, self.groups = Table(Member), Table(Member), Table(Group)
         self.ended, self.hits, self.reports = Table(Blow), Table(HitRow), Table(Report)
 

@@ -92,12 +92,12 @@ class Encounters:
         segment, span = pairs["segment"], pairs["span"]
         start, end = (pose_at(segments, segment, span[:, [n]]) for n in range(2))
         vehicle, origin = segments["vehicle"][segment], span[edges[:-1], 0]
-        half = self._roster.half_m[vehicle]
+        half, ways = self._roster.half_m[vehicle], _turned_way(start, end)
         rows = Passing.rows(
             len(span), start=span[:, 0] - origin.repeat(np.diff(edges)), seconds=relative(span), moves=segment,
             origins=relative(start["position_m"]), headings=heading(start["yaw_deg"]).reshape(-1, 4),
             halves=half.reshape(-1, 4), inverse_masses=1 / self._roster.rough_mass_kg[vehicle],
-            ways=_turned_way(start, end).reshape(-1, 6),
+            way_a=ways[:, 0], way_b=ways[:, 1],
         )  # fmt: skip
         touched = np.full(len(keys), -_LONG_AGO, np.float32)
         for n in np.flatnonzero(np.isin(keys, list(self._touched))):
@@ -110,7 +110,7 @@ class Encounters:
 
         met = np.flatnonzero(rows["met"] != Met.APART)
         rows, span, start = rows.take(met), span[met], take(start, met)
-        ways, motions = (rows[name].reshape(-1, 2, 3).astype(float) for name in ("ways", "motions"))
+        ways, motions = (np.stack([rows[f"{name}_a"], rows[f"{name}_b"]], 1, dtype=float) for name in ("way", "motion"))
         return {
             "time": span[:, 0] + rows["share"] * relative(span),
             "vehicle": vehicle[met],

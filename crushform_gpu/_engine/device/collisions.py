@@ -36,6 +36,7 @@ class Collisions:
     def _reserve_contacts(self, count: int) -> None:
         state = self._state
         state.contacts.reserve(count)
+        state.meetings.reserve(state.contacts.rows * self._c.has_posed)
         state.movers.reserve(2 * state.contacts.rows)
         self._reserve_groups(state.contacts.rows)
 
