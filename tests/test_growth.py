@@ -27,6 +27,16 @@ def test_contacts_crashes_and_hits_that_outgrow_their_tables(backend, monkeypatc
 
 
 @pytest.mark.cuda
+def test_posed_pairs_that_outgrow_their_table(make_world, monkeypatch):
+    monkeypatch.setattr(collisions, "_LEAST_ROOM", 1)
+    world = make_world(fleet=[cf.Fleet(posed=True, count=40)])
+    for spacing_m in (5, 4.5):
+        world.set_poses(x_m=np.arange(40) * spacing_m, y_m=0, yaw_deg=0)
+        world.step(12)
+    assert world.array("hits").tolist() == [[1, *[2] * 38, 1]]
+
+
+@pytest.mark.cuda
 def test_shards_in_many_pages(make_world, monkeypatch):
     def run():
         world = make_world(scenes=20)
