@@ -17,7 +17,7 @@ def _car(space, mass, position, yaw, speed):
     return body
 
 
-def _crash(rng, rate, substeps):
+def _crash(rng, rate, substeps, blow_seconds):
     """Rear-end, head-on, side or oblique, aimed to meet between 0.5 and 0.7 s."""
     yaw = rng.choice([0, np.pi, np.pi / 2, rng.uniform(0, 2 * np.pi)])
     speeds = np.array([rng.uniform(6, 30), rng.uniform(0, 20)])
@@ -41,13 +41,15 @@ def _crash(rng, rate, substeps):
             ]
         space.step(1 / rate / substeps)
     changes = np.linalg.norm(np.diff(states, axis=0), axis=2)
-    return rows, changes[(changes[:, 0] > 0.01).argmax()], changes.sum(axis=0)
+    before = (changes[:, 0] > 0.01).argmax()
+    after = before + max(1, round(blow_seconds * rate * substeps))
+    return rows, np.linalg.norm(np.subtract(states[after], states[before]), axis=1), changes.sum(axis=0)
 
 
-def crashes(count, seed=0, rate=10, substeps=24):
-    """A table of poses, a scene a crash; and (count, 2), each car's first change of velocity, and their sum."""
+def crashes(count, seed=0, rate=10, substeps=24, blow_seconds=0.05):
+    """A table of poses, a scene a crash; and (count, 2), each car's change of velocity in its blow, and in all."""
     rng = np.random.default_rng(seed)
-    poses, first, summed = zip(*(_crash(rng, rate, substeps) for _ in range(count)), strict=True)
+    poses, first, summed = zip(*(_crash(rng, rate, substeps, blow_seconds) for _ in range(count)), strict=True)
     columns = ["time", "id", "x", "y", "yaw_deg", "vx", "vy", "mass_kg"]
     tables = [pd.DataFrame(rows, columns=columns).assign(scene=scene) for scene, rows in enumerate(poses)]
     table = pd.concat(tables, ignore_index=True).assign(length=LENGTH_M, width=WIDTH_M)

@@ -58,6 +58,13 @@ def test_a_given_mass_counts_and_stays_until_another_is_given(make_world):
     np.testing.assert_allclose(world.array("mass_kg")[0], [SEDAN_KG, 3000], rtol=1e-4)
 
 
+@pytest.mark.kernels
+def test_faces_that_are_a_little_askew_take_nearly_the_whole_blow(make_world):
+    x = np.multiply.outer(TIMES[:5], [15, -15]) + np.array([0, 12])
+    hits = play(make_world(fleet=TWO), x, yaw_deg=[0, 182])
+    np.testing.assert_allclose(hits.delta_v, [16.5, 16.5], rtol=0.1)  # the first corner alone gives 12.2
+
+
 def test_a_bounce_off_a_wall_is_a_hit(make_world):
     x, _ = bounce(15, 0.5 + PHASES / 10, masses=(1, 1e9))
     hits = play(make_world(scenes=len(PHASES), fleet=[cf.Fleet(posed=True)], wall=wall_at(2.3)), x[..., 0])

@@ -18,6 +18,7 @@ from crushform_gpu.kernels.records import from_stamps
 from crushform_gpu.kernels.solver import solve_islands
 from crushform_gpu.kernels.state import Crash, CrashSlot, Stage, State
 from crushform_gpu.kernels.tables import Table, Worklist
+from crushform_gpu.kernels.whole_blows import finish_blows
 
 LOGGED_AT_ONCE = 1 << 9  # crashes
 _LEAST_ROOM = 256
@@ -89,6 +90,7 @@ class Collisions:
             if c.has_posed and may_have(counts.posed_contacts):
                 isolate_contacts(c, state, False)
                 solve_islands(c, state, False)
+                finish_blows(c, state)
         self._track()
 
     def _track(self, cuts_short: bool = False) -> None:
@@ -135,6 +137,7 @@ class Collisions:
         touch_logged(c, state, self._parties.lend(parties), count)
         isolate_contacts(c, state, True)
         solve_islands(c, state, False)
+        finish_blows(c, state)
         end_logged(c, state, self._parties)
 
     def touching(self, broad_phase: list[Phase]) -> Array:
