@@ -4,6 +4,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from crushform_gpu._adapters.simulators import follow_sumo, wrap_env
+    from crushform_gpu._adapters.tracker import Tracker
     from crushform_gpu._engine.inputs.requests import BoxDamage
     from crushform_gpu._engine.world import World, load_world
     from crushform_gpu._errors import CrushformError, InputError
@@ -35,16 +37,19 @@ __all__ = [
     "Repair",
     "Run",
     "Scenario",
+    "Tracker",
     "Traffic",
     "Tree",
     "Wall",
     "Wash",
     "World",
+    "follow_sumo",
     "load_scenario",
     "load_world",
     "open_run",
     "replay",
     "run",
+    "wrap_env",
 ]
 
 # Imported on first use, so that reading a run file, or asking for --help, never loads the engine.
@@ -53,12 +58,15 @@ _HOMES = {
     "CrushformError": "_errors",
     "InputError": "_errors",
     "Run": "_runfile.run",
+    "Tracker": "_adapters.tracker",
     "Traffic": "_traffic.spec",
     "World": "_engine.world",
+    "follow_sumo": "_adapters.simulators",
     "load_world": "_engine.world",
     "open_run": "_runfile.run",
     "replay": "_jobs.replay",
     "run": "_jobs.run",
+    "wrap_env": "_adapters.simulators",
 }
 
 

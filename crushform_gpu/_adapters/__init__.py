@@ -1,0 +1,1 @@
+"""Following other simulators while they run."""
