@@ -104,7 +104,7 @@ class Tracker:
             in_use = np.concatenate([bodies, slots.of_keys(self._collisions)])
             bodies[is_new] = slots.choose(scene[is_new], models[is_new], in_use[in_use >= 0])
 
-        self._pose(leavers, {"present": np.array(False)})
+        self._lift(leavers)
         if is_new.any():
             self._hand_over(bodies[is_new], flat[is_new])
         slots.note_tick(flat, bodies)
@@ -144,6 +144,10 @@ class Tracker:
             scene, vehicle = np.divmod(bodies, self._slots.width)
             self._world.set_poses(scene=scene, vehicle=vehicle, **columns)
 
+    def _lift(self, bodies: Array) -> None:
+        """Take them off the road. With their next pose they appear, even in the same tick."""
+        self._pose(bodies, {"present": np.array(False)})
+
     def _hand_over(self, bodies: Array, ids: Array) -> None:
         damage = self._world._simulation.damage
         if len(damaged := bodies[damage.are_damaged(bodies)]):
@@ -182,7 +186,7 @@ class Tracker:
         if len(present := self._slots.present) or self._collisions:
             self._pass_on_collisions()
             self._step(int(self._world._simulation.setup.plan.steps_in(LONGEST_CRASH_SECONDS)) + 2)
-            self._pose(present, {"present": np.array(False)})
+            self._lift(present)
             self._slots.note_tick(present[:0], present[:0])
             self._slots.take_back(present[~self._world._simulation.damage.are_damaged(present)])
 

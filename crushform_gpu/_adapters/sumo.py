@@ -1,0 +1,73 @@
+"""A Tracker that a running SUMO updates after each of its steps."""
+
+import logging
+from typing import Any
+
+import numpy as np
+import traci
+
+from crushform_gpu._adapters.sumo_traffic import MODELS, SumoTraffic
+from crushform_gpu._adapters.tracker import Tracker
+from crushform_gpu._errors import InputError
+
+_log = logging.getLogger("crushform_gpu")
+
+
+class SumoTracker(Tracker):
+    def __init__(self, sumo: Any, slots: int, **options: Any) -> None:
+        if not (hasattr(sumo, "simulation") and hasattr(sumo, "addStepListener")):
+            raise InputError(f"follow_sumo takes libsumo, traci or a traci connection, not {sumo!r}")
+        if hasattr(sumo, "isLoaded") and not sumo.isLoaded():
+            raise InputError("follow_sumo needs a SUMO that is running; call start first")
+        if sumo.simulation.getOption("mesosim") == "true":
+            raise InputError("a mesoscopic SUMO queues its vehicles and gives them no true places, so it has no crashes")
+        self._sumo, self._tick_seconds = sumo, sumo.simulation.getDeltaT()
+        super().__init__(self._tick_seconds, slots=dict.fromkeys(MODELS, slots), **options)
+        # A box's centre leaps where SUMO's angle snaps round. The velocities are meant to overrule that, unannounced.
+        self._world._simulation.exchange.tally["velocities_at_odds"] = 1
+        self._time, self._traffic = sumo.simulation.getTime(), SumoTraffic(sumo, self._tick_seconds)
+        self._has_noticed_leap = False
+        sumo.addStepListener(_Listener(self))
+
+    def _follow(self) -> None:
+        time = self._sumo.simulation.getTime()
+        steps = round((time - self._time) / self._tick_seconds)
+        if steps == 0:
+            return
+        if steps != 1:
+            self._start_again(time)
+        step, self._time = self._traffic.read(), time
+        # SUMO's outputs stamp a step with the time at its start, and so do the hits.
+        self._records.began = time - self._tick_seconds - self._world.time
+        set_down = self._slots.of_keys([(0, name) for name in step.set_down])
+        self._lift(set_down[set_down >= 0])
+        if step.touches:
+            self.collide(*np.array(step.touches, object).T)
+        self.update(step.ids, **step.columns)
+
+    def _start_again(self, time: float) -> None:
+        """After a load, or several steps in one call."""
+        if self._sumo.simulation.getDeltaT() != self._tick_seconds:
+            raise InputError("SUMO's step length has changed; close this tracker and call follow_sumo again")
+        self._clear_road()
+        if time < self._time:
+            self.reset()
+        elif not self._has_noticed_leap:
+            self._has_noticed_leap = True
+            _log.warning(
+                "SUMO went from %g s to %g s at once, so the crashes in between are missed; "
+                "call simulationStep with no time", self._time, time
+            )  # fmt: skip
+        self._traffic = SumoTraffic(self._sumo, self._tick_seconds)
+
+
+class _Listener(traci.StepListener):  # type: ignore[misc]
+    def __init__(self, tracker: SumoTracker) -> None:
+        self._tracker = tracker
+
+    def step(self, t: float = 0) -> bool:
+        """Returns whether to go on listening."""
+        if self._tracker._world._open is None:
+            return False
+        self._tracker._follow()
+        return True
