@@ -144,7 +144,8 @@ def meet(
             # A forecast carries on a driver's last act, so the plain change must be too great as well.
             changed = dot(level(a.last - a.seen - b.last + b.seen), normal)
             is_inferred = is_late or a.lacks_forecast != 0 or b.lacks_forecast != 0
-            by_tyres = most_by_tyres(ti.max(a.seconds, b.seconds, pair.seconds))
+            moves = ti.select(is_late, 2, 1)  # that the jump is measured over
+            by_tyres = most_by_tyres(ti.max(a.seconds, b.seconds, pair.seconds) * moves)
             is_sudden = ti.select(is_inferred, jump, ti.min(jump, changed)) > by_tyres
             left = ti.max(1 - share, 0.0)
             if way == _Way.BOUNCE.value:

@@ -11,6 +11,7 @@ from crushform_gpu.kernels.records import Record, floats, ints
 _MOST_SPEED, _LONGEST_MOVE_M = 200.0, 200.0
 _MOST_SPIN = 12.0  # [radians/s] a faster turn is a heading that has snapped round
 _TYRES = 12.0  # [m/s^2] more than one vehicle's can give, or two's against each other in traffic
+_TREND_SECONDS = 0.2  # for which a driver is taken to go on braking, speeding up or turning
 _ROUNDING_M, _NOISE_M = 0.01, 0.05  # of a position
 _LEAST_LANE_M, _MOST_LANES_M, _MOST_LANE_TURN = 1.5, 8.0, math.radians(10)
 NEAR_M = 0.3  # a simulator whose shapes are larger than our boxes may leave this gap at a crash
@@ -96,7 +97,7 @@ def follow_move(
     counts = is_given != 0 and (overrules != 0 or not is_at_odds)
     seen, spin = ti.select(counts, velocity, mean), path[2] / seconds
     spin = ti.select(ti.abs(spin) > _MOST_SPIN, 0.0, spin)
-    trend = track.trend * ti.min(seconds / ti.max(track.last_seconds, 1e-6), 1.0)
+    trend = track.trend * ti.min(ti.min(seconds, _TREND_SECONDS) / ti.max(track.last_seconds, 1e-6), 1.0)
     # Some simulators make a whole move at its last speed, and others change speed evenly. The mean tells which.
     slope = -change * clamp(2 * dot(velocity - mean, change) / ti.max(dot(change, change), 1e-9), 0.0, 1.0)
     track.slope = ti.select(counts, ti.select(length(change) > most_by_tyres(seconds), -trend, slope), 0.0)

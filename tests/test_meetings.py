@@ -84,6 +84,27 @@ def test_braking_hard_to_a_stop_just_behind_another_car_is_no_hit(make_world, br
     assert play(make_world(scenes=len(PHASES), fleet=TWO), x, vx if has_velocities else None, 60 // rate).empty
 
 
+@pytest.mark.parametrize(
+    ("follower", "leader"),
+    [([11, 11, 12, 8, 4, 2], [4, 4, 0, 2.5, 3.2, 4]), ([17, 17, 17, 9, 1, 0], [0, 0, 0, 2, 4, 4])],
+)
+def test_two_seconds_of_braking_behind_a_car_that_pulls_away_is_no_bounce(make_world, follower, leader):
+    """Speeds at 1 Hz. Over two moves they change by more than tyres could give in one."""
+    vx = np.transpose([follower, leader])[:, None].repeat(3, axis=1)
+    x = vx.cumsum(axis=0, dtype=float)
+    x[..., 1] += (x[..., 0] - x[..., 1]).max(axis=0) + 4.6 + np.array([0.3, 1, 2.5])
+    assert play(make_world(scenes=3, fleet=TWO), x, vx, steps=60).empty
+
+
+def test_at_1_hz_a_car_is_not_taken_to_have_gone_on_speeding_up(make_world):
+    world, vx = make_world(fleet=TWO), np.array([[0, 0], [0, 0], [3, 0]])
+    x = vx.cumsum(axis=0) + np.array([0, 7.8])
+    play(world, x, vx, steps=60)
+    world.collide(vehicle=0, other=1)
+    hits = play(world, x[-1:], 0 * vx[-1:], steps=60)
+    assert len(hits) == 2 and 3 <= hits.speed.max() < 3.7
+
+
 def test_passing_at_15_cm_is_no_hit_even_with_noise(make_world):
     rng = np.random.default_rng(0)
     x = np.multiply.outer(TIMES - 0.8, rng.uniform(-30, 30, (200, 2))) + rng.normal(0, 0.02, (len(TIMES), 200, 2))
