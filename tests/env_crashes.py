@@ -10,9 +10,9 @@ import pandas as pd
 import crushform_gpu as cf
 
 
-def highway_episodes(name, count, seed=0, config=None):
-    """With random actions. `closing` [m/s] is the most that the ego and any other had between them as it crashed."""
-    env, rows = cf.wrap_env(gymnasium.make(f"highway_env:{name}", config=config)), []
+def highway_episodes(name, count, seed=0):
+    """With random actions. A crash `is_on_time` if its first hit comes in the very step that is flagged."""
+    env, rows = cf.wrap_env(gymnasium.make(f"highway_env:{name}")), []
     for episode in range(seed, seed + count):
         env.reset(seed=episode)
         env.action_space.seed(episode)
@@ -51,8 +51,8 @@ def _steering(ego, lane, aside_m):
 
 def metadrive_episodes(count, seed=0):
     """A driver who never brakes for traffic. `jump` [m/s] is the ego's own change of velocity as it is flagged."""
-    config = {"num_scenarios": 20, "map": 3, "traffic_density": 0.2, "traffic_mode": "hybrid", "horizon": 200}
-    config |= {"random_traffic": False, "need_inverse_traffic": True, "on_continuous_line_done": False}
+    config = {"num_scenarios": 20, "map": 2, "traffic_density": 0.2, "traffic_mode": "hybrid", "horizon": 200}
+    config |= {"need_inverse_traffic": True, "on_continuous_line_done": False}
     rows, random = [], np.random.default_rng(seed)
     with metadrive_env(**config) as base:
         env = cf.wrap_env(base)

@@ -69,7 +69,10 @@ def _gap(row):
 
 
 def drive(api, folder, seconds, step_seconds, action, *options, seed=0):
-    """Returns SUMO's collisions with their `gap` and whether each `is_found`; and the hits, with the `most` for each."""
+    """Returns SUMO's collisions, with their `gap` and whether each `is_found`; and the hits, with the `most` for each.
+
+    A pair that SUMO logs again and again counts once: when it first touches, if it ever does.
+    """
     options = ["--step-length", step_seconds, "--collision.action", action, "--seed", seed, *options]
     api.start(command(folder, _town(step_seconds), "--collision.check-junctions", "--precision", 4, *options))
     motions, masses = [], {}
@@ -89,8 +92,9 @@ def drive(api, folder, seconds, step_seconds, action, *options, seed=0):
             motion = float(getattr(row, party + "Speed")), np.degrees(np.arctan2(x, y))
             motions[round(row.time / step_seconds)][getattr(row, party)] = motion
 
-    def matches(time, one, other):
-        return (hits.id == one) & (hits.other == other) & ((hits.time - time).abs() <= 1 + step_seconds)
+    def is_found(row):
+        is_then = (hits.time - row.time).abs() <= 1 + step_seconds
+        return (is_then & (hits.id == row.collider) & (hits.other == row.victim)).any()
 
     def most(hit):
         """[m/s] its share by mass of the closing speed and the bounce, in the step of the hit or the one before."""
@@ -103,8 +107,9 @@ def drive(api, folder, seconds, step_seconds, action, *options, seed=0):
         share = masses[hit.other] / (masses[hit.id] + masses[hit.other])
         return (1 + _RESTITUTION) * share * (closing + 2 * _LANE_CHANGE_SPEED)
 
-    log["is_found"] = [matches(row.time, row.collider, row.victim).any() for row in log.itertuples()]
-    pairs = {frozenset(pair) for pair in zip(log.collider, log.victim, strict=True)}
+    log["pair"] = [frozenset(pair) for pair in zip(log.collider, log.victim, strict=True)]
+    pairs, log = set(log.pair), log.sort_values("gap", key=lambda gap: gap >= 0, kind="stable").drop_duplicates("pair")
+    log["is_found"] = [is_found(row) for row in log.itertuples()]
     hits["most"] = [most(hit) for hit in hits.itertuples()]
     hits["is_logged"] = [frozenset(pair) in pairs for pair in zip(hits.id, hits.other, strict=True)]
     return log, hits

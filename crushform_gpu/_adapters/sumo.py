@@ -20,7 +20,9 @@ class SumoTracker(Tracker):
         if hasattr(sumo, "isLoaded") and not sumo.isLoaded():
             raise InputError("follow_sumo needs a SUMO that is running; call start first")
         if sumo.simulation.getOption("mesosim") == "true":
-            raise InputError("a mesoscopic SUMO queues its vehicles and gives them no true places, so it has no crashes")
+            raise InputError(
+                "a mesoscopic SUMO queues its vehicles and gives them no true places, so it has no crashes"
+            )
         self._sumo, self._tick_seconds = sumo, sumo.simulation.getDeltaT()
         super().__init__(self._tick_seconds, slots=dict.fromkeys(MODELS, slots), **options)
         # A box's centre leaps where SUMO's angle snaps round. The velocities are meant to overrule that, unannounced.

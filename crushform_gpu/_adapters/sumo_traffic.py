@@ -1,11 +1,11 @@
 """A running SUMO's vehicles, step by step, as a Tracker takes them."""
 
+from itertools import count
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from sumolib import geomhelper
 from traci import constants
 
 from crushform_gpu._arrays import Array, Columns, concatenate, take
@@ -42,6 +42,7 @@ class SumoTraffic:
         self._logs_only_touches = float(sumo.simulation.getOption("collision.mingap-factor")) == 0
         self._builds: dict[str, Build] = {}  # by vType
         self._last = self._on_road({})
+        self._vouched: set[frozenset[str]] = set()
 
     def read(self) -> Step:
         """With a fixed number of calls to SUMO, but for new vTypes and for collisions."""
@@ -60,10 +61,23 @@ class SumoTraffic:
         has_driven[len(self._last["id"]) :] = np.True_
         columns = {name: now[name] for name in ("yaw_deg", "length_m", "width_m", "mass_kg", "model")}
         columns |= {"x_m": position[:, 0], "y_m": position[:, 1], "vx": velocity[:, 0], "vy": velocity[:, 1]}
-        # Along a lane a mere gap under minGap is logged too. There the poses decide.
-        pairs = [(own.collider, own.victim) for own in collisions if own.type == "junction" or self._logs_only_touches]
-        known = {*now["id"]} if pairs else set()
-        return Step(now["id"], columns, now["id"][~has_driven].tolist(), [*filter(known.issuperset, pairs)])
+        return Step(now["id"], columns, now["id"][~has_driven].tolist(), self._new_touches(collisions, now))
+
+    def _new_touches(self, collisions: list[Any], now: Columns) -> list[tuple[str, str]]:
+        """SUMO goes on logging two that stand in each other. Its word is taken once; after that the poses decide."""
+        if not collisions:
+            return []
+        row_of, touches = dict(zip(now["id"], count())), []
+        self._vouched = {pair for pair in self._vouched if pair <= row_of.keys()}
+        for own in collisions:
+            pair = frozenset((own.collider, own.victim))
+            if pair in self._vouched or not pair <= row_of.keys():
+                continue
+            is_sure = own.type == "junction" or self._logs_only_touches
+            if is_sure or (own.type != "frontal" and _has_reached(now, row_of[own.collider], row_of[own.victim])):
+                self._vouched.add(pair)
+                touches.append((own.collider, own.victim))
+        return touches
 
     def _build(self, name: str) -> Build:
         if name not in self._builds:
@@ -97,11 +111,6 @@ class SumoTraffic:
             if own.collider in fronts and 0 <= own.pos <= lanes.getLength(own.lane):
                 edge, _, number = own.lane.rpartition("_")
                 fronts[own.collider][:] = self._sumo.simulation.convert2D(edge, own.pos, int(number))
-            if own.victim in fronts and own.type == "side":  # it may be the one that has changed to that lane
-                shape, front = lanes.getShape(own.lane), fronts[own.victim]
-                along_m = geomhelper.polygonOffsetWithMinimumDistanceToPoint(front, shape, perpendicular=True)
-                if along_m != geomhelper.INVALID_DISTANCE:
-                    front[:] = geomhelper.positionAtShapeOffset(shape, along_m)
         return rows
 
     def _motion(self, last: Columns, now: Columns) -> tuple[Array, Array, Array]:
@@ -126,6 +135,13 @@ class SumoTraffic:
 def _has_all(results: dict[str, dict[int, Any]]) -> bool:
     """The user's own subscription may have taken the place of ours."""
     return next(iter(results.values())).keys() >= {*_VARIABLES.values()}
+
+
+def _has_reached(rows: Columns, collider: int, victim: int) -> bool:
+    """Within a lane SUMO also logs a mere gap under minGap. Either may have left that lane later in the step."""
+    ahead = heading(rows["yaw_deg"][[collider, victim]])
+    back = rows["front_m"][victim] - ahead[1] * rows["length_m"][victim]
+    return bool((ahead @ (back - rows["front_m"][collider]) < 0).all())
 
 
 def _centres(rows: Columns) -> Array:

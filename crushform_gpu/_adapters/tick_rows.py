@@ -37,7 +37,9 @@ def id_array(ids: Any, scenes: int) -> Array:
     if values.ndim == 1:
         return values if scenes == 1 else np.broadcast_to(values, (scenes, len(values)))
     if values.ndim != 2 or len(values) != scenes:
-        raise InputError(f"ids has the shape {values.shape}; with scenes={scenes} it is (agents,) or ({scenes}, agents)")
+        raise InputError(
+            f"ids has the shape {values.shape}; with scenes={scenes} it is (agents,) or ({scenes}, agents)"
+        )
     return values
 
 
