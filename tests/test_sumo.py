@@ -128,15 +128,23 @@ def test_poses_models_parking_and_persons(start):
     )
 
 
-def test_a_leap_is_noticed_a_load_starts_afresh_and_a_closed_tracker_lets_go(start, tmp_path, caplog):
-    sumo = start(two(), "--collision.action", "warn")
-    tracker = cf.follow_sumo(sumo, slots=4)
-    ram(sumo)
-    first = tracker.table("hits")
-    sumo.load(command(tmp_path, two(), "--collision.action", "warn")[1:])
-    ram(sumo)
-    assert len(first) and tracker.table("hits").drop(columns="crash").equals(first.drop(columns="crash"))
+def test_a_tracker_keeps_to_its_own_run(start, caplog):
+    runs = []
+    for speed in (12, 8):
+        sumo = start(two(speed=speed), "--collision.action", "warn")
+        runs.append(cf.follow_sumo(sumo, slots=4))
+        ram(sumo, speed=speed)
+        sumo.close()
     assert not caplog.text
+    ram(start(two(), "--collision.action", "warn"))
+    assert "call follow_sumo again" in caplog.text
+    np.testing.assert_allclose([run.table("hits").delta_v for run in runs], [[6.6, 6.6], [4.4, 4.4]], rtol=0.02)
+
+
+def test_a_leap_is_noticed_and_a_closed_tracker_lets_go(start, caplog):
+    sumo = start(two())
+    tracker = cf.follow_sumo(sumo, slots=4)
+    sumo.simulationStep()
     sumo.simulationStep(12.0)
     assert "missed" in caplog.text and len(tracker.table("vehicles")) == 2
     tracker.close()

@@ -185,4 +185,7 @@ def test_the_example_runs(backend):
     cost, damage = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "gpudrive_arrays.py"))["main"](
         16, backend
     )
-    assert len(damage) == (cost > 0).sum() > 10 and damage.id.between(1000, 1015).all()
+    assert (cost > 0).sum() > 10 and damage.id.between(1000, 1015).all()
+    hardest = damage.groupby("scene").max_delta_v.max()
+    assert hardest.index.tolist() == np.flatnonzero(cost.any(axis=1)).tolist()
+    assert (hardest <= cost.max(axis=1)[hardest.index]).all()

@@ -11,7 +11,7 @@ from crushform_gpu._arrays import Columns, take
 from crushform_gpu._tables.columns import TABLES, blanks
 from crushform_gpu.kernels import runtime
 
-_SETTLED = Tick([], [], np.zeros((0, len(POSE_COLUMNS))), [], False)  # marks where `settle` came among the ticks
+_SETTLED = Tick([], [], np.zeros((0, len(POSE_COLUMNS))), [], False)  # a tick of nobody stands for `settle`
 
 
 class EgoTracker(Tracker):
@@ -54,7 +54,8 @@ class EgoTracker(Tracker):
             self.play([_SETTLED])
         rows, model = self._of_ego("damage", 1), self._models[0]
         report = {name: self._plain("damage", rows, name)[0] for name in list(TABLES["damage"])[2:]}
-        for table, column, units in (("panes", "level", model.panes), ("parts", "state", model.parts)):
+        for table, column in (("panes", "level"), ("parts", "state")):
+            units = getattr(model, table)
             states = self._plain(table, self._of_ego(table, len(units)), column)
             report[table] = {unit.name: state for unit, state in zip(units, states, strict=True)}
         return report

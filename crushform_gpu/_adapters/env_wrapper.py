@@ -42,7 +42,7 @@ class DamageWrapper(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.Recor
     def __init__(
         self, env: Any, model: str, profile: str, settings: Mapping[str, Any] | None, backend: str | None
     ) -> None:
-        options = {"model": model, "profile": profile, "settings": settings, "backend": backend}
+        options: dict[str, Any] = {"model": model, "profile": profile, "settings": settings, "backend": backend}
         self._watch = _watch_for(env)
         gymnasium.utils.RecordConstructorArgs.__init__(self, **options)
         gymnasium.Wrapper.__init__(self, env)

@@ -1,5 +1,7 @@
 """A world's tables with a simulator's ids in place of slots, and the rows of vehicles whose slots have passed on."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -69,6 +71,12 @@ class Records:
 
     def table(self, name: str) -> pd.DataFrame:
         rows = self.rows(name)
-        ids = {key: pd.Series(rows.pop(key)).infer_objects() for key in ("id", "other") if key in rows}
+        ids: dict[str, Any] = {key: _id_column(rows.pop(key)) for key in ("id", "other") if key in rows}
         shown = decoded(name, {key: rows[key] for key in rows.keys() - {"vehicle", "tree"}}, self._world._words)
         return data_frame({"scene": shown["scene"], **ids, **shown})
+
+
+def _id_column(ids: Array) -> pd.Series:
+    """Whole numbers or text get their own type. Any other ids stay as they were given."""
+    column = pd.Series(ids, dtype=object)
+    return column.infer_objects() if pd.api.types.infer_dtype(ids, skipna=False) in ("integer", "string") else column

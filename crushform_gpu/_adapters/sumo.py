@@ -1,6 +1,7 @@
 """A Tracker that a running SUMO updates after each of its steps."""
 
 import logging
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ _log = logging.getLogger("crushform_gpu")
 
 
 class SumoTracker(Tracker):
+    _count = 0  # of those ever made
+
     def __init__(self, sumo: Any, slots: int, **options: Any) -> None:
         if not (hasattr(sumo, "simulation") and hasattr(sumo, "addStepListener")):
             raise InputError(f"follow_sumo takes libsumo, traci or a traci connection, not {sumo!r}")
@@ -29,16 +32,42 @@ class SumoTracker(Tracker):
         self._world._simulation.exchange.tally["velocities_at_odds"] = 1
         self._time, self._traffic = sumo.simulation.getTime(), SumoTraffic(sumo, self._tick_seconds)
         self._has_noticed_leap = False
-        sumo.addStepListener(_Listener(self))
+        self._newest = SumoTracker._count = SumoTracker._count + 1  # as of its last step
+        sumo.addStepListener(_Listener(self._follow))
 
-    def _follow(self) -> None:
+    def _follow(self) -> bool:
+        """Returns whether to go on following."""
+        if self._world._open is None:
+            return False
         time = self._sumo.simulation.getTime()
         steps = round((time - self._time) / self._tick_seconds)
-        if steps == 0:
-            return
-        if steps != 1:
-            self._start_again(time)
-        step, self._time = self._traffic.read(), time
+        if steps != 1 and self._has_ended(steps):
+            return False
+        if steps > 1:
+            self._leap(time)
+        if steps:
+            self._take_step(time)
+        return True
+
+    def _has_ended(self, steps: int) -> bool:
+        """A listener outlives a load, and in libsumo a close too. The next run must not mix with this one's damage."""
+        has_ended = steps < 0 or self._sumo.simulation.getDeltaT() != self._tick_seconds
+        if has_ended and self._newest == SumoTracker._count:  # else the next run has a tracker of its own
+            _log.warning("SUMO has begun another run, which its tracker does not follow; call follow_sumo again")
+        return has_ended
+
+    def _leap(self, time: float) -> None:
+        self._clear_road()
+        self._traffic = SumoTraffic(self._sumo, self._tick_seconds)
+        if not self._has_noticed_leap:
+            self._has_noticed_leap = True
+            _log.warning(
+                "SUMO went from %g s to %g s at once, so the crashes in between are missed; "
+                "call simulationStep with no time", self._time, time
+            )  # fmt: skip
+
+    def _take_step(self, time: float) -> None:
+        step, self._time, self._newest = self._traffic.read(), time, SumoTracker._count
         # SUMO's outputs stamp a step with the time at its start, and so do the hits.
         self._records.began = time - self._tick_seconds - self._world.time
         set_down = self._slots.of_keys([(0, name) for name in step.set_down])
@@ -47,29 +76,10 @@ class SumoTracker(Tracker):
             self.collide(*np.array(step.touches, object).T)
         self.update(step.ids, **step.columns)
 
-    def _start_again(self, time: float) -> None:
-        """After a load, or several steps in one call."""
-        if self._sumo.simulation.getDeltaT() != self._tick_seconds:
-            raise InputError("SUMO's step length has changed; close this tracker and call follow_sumo again")
-        self._clear_road()
-        if time < self._time:
-            self.reset()
-        elif not self._has_noticed_leap:
-            self._has_noticed_leap = True
-            _log.warning(
-                "SUMO went from %g s to %g s at once, so the crashes in between are missed; "
-                "call simulationStep with no time", self._time, time
-            )  # fmt: skip
-        self._traffic = SumoTraffic(self._sumo, self._tick_seconds)
-
 
 class _Listener(traci.StepListener):  # type: ignore[misc]
-    def __init__(self, tracker: SumoTracker) -> None:
-        self._tracker = tracker
+    def __init__(self, follow: Callable[[], bool]) -> None:
+        self._follow = follow
 
     def step(self, t: float = 0) -> bool:
-        """Returns whether to go on listening."""
-        if self._tracker._world._open is None:
-            return False
-        self._tracker._follow()
-        return True
+        return self._follow()

@@ -20,6 +20,7 @@ from crushform_gpu._inputs.scenario import Fleet, Record, Scenario
 from crushform_gpu._settings.layers import read_layer
 from crushform_gpu.kernels.crashes import LONGEST_CRASH_SECONDS
 
+Ids = Hashable | Iterable[Hashable]
 _STEP_RATE = 60  # [1/s] at least
 _SETTLING_SECONDS = 10.0  # the world jumps over those in which nothing moves
 _log = logging.getLogger("crushform_gpu")
@@ -43,8 +44,9 @@ class Tracker:
         if not counts or not all(isinstance(count, Integral) and count > 0 for count in counts.values()):
             raise InputError(f"slots takes a whole number above 0, or one for each model, not {slots!r}")
         fleet = [Fleet(model=[model], count=int(count), posed=True) for model, count in counts.items()]
+        stated_settings: Any = {} if settings is None else settings  # the Scenario checks them
         scenario = Scenario(
-            scenes=scenes, fleet=fleet, profile=profile, settings=settings or {}, record=Record(history=False)
+            scenes=scenes, fleet=fleet, profile=profile, settings=stated_settings, record=Record(history=False)
         )
         stated = read_layer(scenario.settings, "settings", label="").of_groups("world")
         self._steps = _steps_in_tick(tick_seconds, stated.get("world.step_seconds"))
@@ -115,7 +117,7 @@ class Tracker:
         slots.take_back(leavers[~simulation.damage.are_damaged(leavers)] if len(leavers) else leavers)
         return delta_v.reshape(shaped.shape)
 
-    def collide(self, id: Hashable | ArrayLike, other: Hashable | ArrayLike, *, scene: ArrayLike = 0) -> None:
+    def collide(self, id: Ids, other: Ids, *, scene: ArrayLike = 0) -> None:
         """Take the simulator's word that two have collided in the coming tick. Lists or arrays give several pairs."""
         self._collisions += collision_keys(id, other, self._world._population.local(scene))
 
