@@ -40,6 +40,7 @@ class SumoTraffic:
     def __init__(self, sumo: Any, tick_seconds: float) -> None:
         self._sumo, self._seconds = sumo, tick_seconds
         self._logs_only_touches = float(sumo.simulation.getOption("collision.mingap-factor")) == 0
+        self._stops_parties = sumo.simulation.getOption("collision.stoptime").strip("0:.") != ""
         self._builds: dict[str, Build] = {}  # by vType
         self._last = self._on_road({})
         self._vouched: set[frozenset[str]] = set()
@@ -58,7 +59,12 @@ class SumoTraffic:
         if collisions:
             now = concatenate([now, self._vanished(collisions, last, now)])
         position, velocity, has_driven = self._motion(last, now)
-        has_driven[len(self._last["id"]) :] = np.True_
+        has_driven[len(self._last["id"]) :] = True  # those that vanished did so at the end of their moves
+        if self._stops_parties and collisions:  # it has already slowed them in this step
+            parties = np.flatnonzero(
+                np.isin(last["id"], [name for own in collisions for name in (own.collider, own.victim)])
+            )
+            velocity[pd.Index(now["id"]).get_indexer(last["id"][parties])] = _velocities(take(last, parties))
         columns = {name: now[name] for name in ("yaw_deg", "length_m", "width_m", "mass_kg", "model")}
         columns |= {"x_m": position[:, 0], "y_m": position[:, 1], "vx": velocity[:, 0], "vy": velocity[:, 1]}
         return Step(now["id"], columns, now["id"][~has_driven].tolist(), self._new_touches(collisions, now))
