@@ -1,8 +1,5 @@
 """Episodes of wrapped highway-env and MetaDrive environments, beside what the simulators themselves say of them."""
 
-import contextlib
-from unittest import mock
-
 import gymnasium
 import numpy as np
 import pandas as pd
@@ -28,18 +25,13 @@ def highway_episodes(name, count, seed=0):
     return pd.DataFrame(rows)
 
 
-@contextlib.contextmanager
-def metadrive_env(**config):
+def make_metadrive(**config):
     """Headless physics needs none of the art that MetaDrive would download at its first start."""
     from metadrive.engine.base_engine import BaseEngine
     from metadrive.envs import MetaDriveEnv
 
-    with mock.patch.object(BaseEngine, "try_pull_asset"):
-        env = MetaDriveEnv({"log_level": 50} | config)
-        try:
-            yield env
-        finally:
-            env.close()
+    BaseEngine.try_pull_asset = staticmethod(lambda: None)
+    return MetaDriveEnv({"log_level": 50} | config)
 
 
 def _steering(ego, lane, aside_m):
@@ -54,7 +46,7 @@ def metadrive_episodes(count, seed=0):
     config = {"num_scenarios": 20, "map": 2, "traffic_density": 0.2, "traffic_mode": "hybrid", "horizon": 200}
     config |= {"need_inverse_traffic": True, "on_continuous_line_done": False}
     rows, random = [], np.random.default_rng(seed)
-    with metadrive_env(**config) as base:
+    with make_metadrive(**config) as base:
         env = cf.wrap_env(base)
         for episode in range(count):
             env.reset(seed=episode % 20)

@@ -7,7 +7,7 @@ import crushform_gpu as cf
 
 pytest.importorskip("metadrive")
 import gymnasium
-from env_crashes import metadrive_env, metadrive_episodes
+from env_crashes import make_metadrive, metadrive_episodes
 
 
 def drive_at(env, ahead, left, yaw_deg=0, kind=None):
@@ -33,7 +33,7 @@ def drive_at(env, ahead, left, yaw_deg=0, kind=None):
 
 
 def straight_road(**config):
-    return metadrive_env(map="SS", traffic_density=0, horizon=25, random_spawn_lane_index=False, **config)
+    return make_metadrive(map="SS", traffic_density=0, horizon=25, random_spawn_lane_index=False, **config)
 
 
 def test_episodes_agree_with_the_flag(caplog):
@@ -67,11 +67,15 @@ def test_sides_near_misses_and_cones():
         assert last["crash_object"] and last["damage"]["hits"] == 0
 
 
-def test_in_a_vector_env_with_its_resets():
-    with metadrive_env(map="SS", traffic_density=0, horizon=3) as base:
-        envs = gymnasium.vector.SyncVectorEnv([lambda: cf.wrap_env(base)])
-        envs.reset(seed=0)
-        infos = [envs.step(np.zeros((1, 2)))[4] for _ in range(7)]
+def make_wrapped():
+    return cf.wrap_env(make_metadrive(map="SS", traffic_density=0, horizon=3))
+
+
+def test_in_an_async_vector_env():
+    envs = gymnasium.vector.AsyncVectorEnv([make_wrapped], context="spawn")
+    envs.reset(seed=0)
+    infos = [envs.step(np.zeros((1, 2)))[4] for _ in range(7)]
+    envs.close()
     assert ["damage" in info for info in infos] == [False, False, True, False, False, False, True]
     assert infos[-1]["damage"]["panes"]["windshield"].tolist() == ["intact"]
 

@@ -67,6 +67,23 @@ def test_a_stream_of_vehicles_in_any_order_needs_only_as_many_slots_as_are_there
         assert sorted(shown.id) == sorted(ids) and np.allclose(shown.x_m, shown.id * 6)
 
 
+def test_under_any_coming_and_going_each_hit_stays_with_its_vehicle(make_tracker):
+    """Cars cross a junction, and a newcomer takes the row of one that leaves. There is no slot to spare."""
+    tracker, random, shape = make_tracker(scenes=4, slots=6), np.random.default_rng(0), (4, 6)
+    ids, along, yaw = np.arange(24).reshape(shape), random.uniform(-30, -10, shape), np.arange(6.0)
+    summed = np.zeros(2000)
+    for _ in range(150):
+        is_new = (along > 8) | (random.random(shape) < 0.01)
+        ids[is_new] = ids.max() + 1 + np.arange(is_new.sum())
+        along = np.where(is_new, random.uniform(-30, -10, shape), along + 1.5)
+        x, y, present = along * np.cos(yaw), along * np.sin(yaw), along > -25
+        summed[ids] += tracker.update(ids, x_m=x, y_m=y, yaw_deg=np.degrees(yaw), present=present)
+    hits, damage = tracker.table("hits").groupby("id").delta_v, tracker.table("damage").set_index("id").sort_index()
+    assert len(damage) > 50 and damage.hits.to_dict() == hits.size().to_dict()
+    np.testing.assert_allclose(damage.max_delta_v, hits.max())
+    np.testing.assert_allclose(summed, hits.sum().reindex(range(2000), fill_value=0), rtol=1e-5)
+
+
 def test_one_that_comes_back_has_its_damage(make_tracker):
     tracker = make_tracker(slots=4)
     crash(tracker, ["a", "b"])

@@ -4,6 +4,7 @@ It resolves a contact by shifting the two apart, with no change of speed, and do
 have braked to a stop. So a pair crashes once, in the frame that the ego is flagged, and the shift is no part of a move.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,32 +20,38 @@ Start = tuple[list[float], float, Any]  # of a frame: position, heading, and the
 
 
 class HighwayWatch(Watch):
-    """It stands in for its road's `step`, as an object, so that a copy of the environment has a copy of it."""
-
     def __init__(self, env: Any) -> None:
         super().__init__(env)
-        self._road: Any = None
-        self._inner: Any = None  # another stand-in that the road already had
-        self._struck: list[Any] = []  # in this episode
-        self._touching: list[Any] = []  # or about to be, as the last frame ended
+        self._frames: _Frames | None = None
 
     @property
     def tick_seconds(self) -> float:
         return 1 / self._env.config["simulation_frequency"]
 
     def begin(self) -> None:
-        self._ticks, self._struck, self._touching = [], [], []
-        if self.has_restarted():
-            self._road = self._env.road
-            self._inner, self._road.step = vars(self._road).get("step"), self
+        road, inner = self._env.road, vars(self._env.road).get("step")
+        if self._frames and inner is self._frames:
+            inner = self._frames.inner
+        self._ticks = []
+        road.step = self._frames = _Frames(road, self._env.vehicle, inner, self._ticks)
 
     def has_restarted(self) -> bool:
-        return self._env.road is not self._road
+        return not (self._frames and self._frames.road is self._env.road and self._frames.ego is self._env.vehicle)
+
+
+class _Frames:
+    """Stands in for a road's `step`. A copy of the road has a copy of it, and so of nothing beyond the road."""
+
+    def __init__(self, road: Any, ego: Any, inner: Any, ticks: list[Tick]) -> None:
+        """`inner` is any stand-in that the road already had. It adds to `ticks`."""
+        self.road, self.ego, self.inner, self._ticks = road, ego, inner, ticks
+        self._struck: list[Any] = []
+        self._touching: list[Any] = []  # or about to be, as the last frame ended
 
     def __call__(self, seconds: float) -> None:
-        road, ego = self._road, self._env.vehicle
+        road, ego = self.road, self.ego
         starts = {own: (own.position.tolist(), own.heading, own.impact) for own in road.vehicles}
-        self._inner(seconds) if self._inner else type(road).step(road, seconds)
+        (self.inner or partial(type(road).step, road))(seconds)
         if ego not in starts:
             return
         # A contact that is foreseen in one frame is flagged in the next.

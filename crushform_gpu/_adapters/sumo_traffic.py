@@ -9,7 +9,7 @@ import pandas as pd
 from traci import constants
 
 from crushform_gpu._arrays import Array, Columns, concatenate, take
-from crushform_gpu._traffic.boxes import heading, wrap_deg
+from crushform_gpu._traffic.boxes import heading, norm, wrap_deg
 from crushform_gpu._traffic.segments import _is_teleport, _sumo_velocity
 from crushform_gpu._traffic.vehicle_types import Build, _fitting_model
 
@@ -60,11 +60,8 @@ class SumoTraffic:
             now = concatenate([now, self._vanished(collisions, last, now)])
         position, velocity, has_driven = self._motion(last, now)
         has_driven[len(self._last["id"]) :] = True  # those that vanished did so at the end of their moves
-        if self._stops_parties and collisions:  # it has already slowed them in this step
-            parties = np.flatnonzero(
-                np.isin(last["id"], [name for own in collisions for name in (own.collider, own.victim)])
-            )
-            velocity[pd.Index(now["id"]).get_indexer(last["id"][parties])] = _velocities(take(last, parties))
+        if self._stops_parties and collisions:
+            _undo_stops(collisions, last, now, velocity)
         columns = {name: now[name] for name in ("yaw_deg", "length_m", "width_m", "mass_kg", "model")}
         columns |= {"x_m": position[:, 0], "y_m": position[:, 1], "vx": velocity[:, 0], "vy": velocity[:, 1]}
         return Step(now["id"], columns, now["id"][~has_driven].tolist(), self._new_touches(collisions, now))
@@ -141,6 +138,14 @@ class SumoTraffic:
 def _has_all(results: dict[str, dict[int, Any]]) -> bool:
     """The user's own subscription may have taken the place of ours."""
     return next(iter(results.values())).keys() >= {*_VARIABLES.values()}
+
+
+def _undo_stops(collisions: list[Any], last: Columns, now: Columns, velocity: Array) -> None:
+    """Under --collision.stoptime the parties have already been slowed, so they get the last step's velocity back."""
+    parties = take(last, np.isin(last["id"], [name for own in collisions for name in (own.collider, own.victim)]))
+    rows = pd.Index(now["id"], object).get_indexer(parties["id"])
+    has_slowed = parties["speed"] > norm(velocity[rows])
+    velocity[rows[has_slowed]] = _velocities(parties)[has_slowed]
 
 
 def _has_reached(rows: Columns, collider: int, victim: int) -> bool:

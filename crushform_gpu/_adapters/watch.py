@@ -45,5 +45,6 @@ class Watch(ABC):
         """Whether there has been a reset since `begin`."""
 
     def take(self) -> list[Tick]:
-        ticks, self._ticks = self._ticks, []
+        ticks = self._ticks.copy()
+        self._ticks.clear()
         return ticks
