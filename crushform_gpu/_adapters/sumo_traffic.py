@@ -9,7 +9,7 @@ import pandas as pd
 from traci import constants
 
 from crushform_gpu._arrays import Array, Columns, concatenate, take
-from crushform_gpu._traffic.boxes import heading, norm, wrap_deg
+from crushform_gpu._traffic.boxes import heading, relative, wrap_deg
 from crushform_gpu._traffic.segments import _is_teleport, _sumo_velocity
 from crushform_gpu._traffic.vehicle_types import Build, _fitting_model
 
@@ -141,11 +141,14 @@ def _has_all(results: dict[str, dict[int, Any]]) -> bool:
 
 
 def _undo_stops(collisions: list[Any], last: Columns, now: Columns, velocity: Array) -> None:
-    """Under --collision.stoptime the parties have already been slowed, so they get the last step's velocity back."""
-    parties = take(last, np.isin(last["id"], [name for own in collisions for name in (own.collider, own.victim)]))
-    rows = pd.Index(now["id"], object).get_indexer(parties["id"])
-    has_slowed = parties["speed"] > norm(velocity[rows])
-    velocity[rows[has_slowed]] = _velocities(parties)[has_slowed]
+    """Under --collision.stoptime a pair has already been slowed. Its last velocities count if they closed faster."""
+    names = [name for own in collisions for name in (own.collider, own.victim)]
+    before, after = (pd.Index(rows["id"], object).get_indexer(names).reshape(-1, 2) for rows in (last, now))
+    is_known = (before >= 0).all(axis=1)
+    before, after = before[is_known], after[is_known]
+    earlier, apart = _velocities(last)[before], relative(_centres(last)[before])
+    closed_faster = np.sum(relative(earlier) * apart, axis=1) < np.sum(relative(velocity[after]) * apart, axis=1)
+    velocity[after[closed_faster]] = earlier[closed_faster]
 
 
 def _has_reached(rows: Columns, collider: int, victim: int) -> bool:
