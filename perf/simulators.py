@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 import gymnasium
+import numpy as np
 import pandas as pd
 
 import crushform_gpu as cf
@@ -23,8 +24,7 @@ def wrapper_overhead(options: Options, report: Report) -> None:
         for _ in range(options.rounds + 1):
             seconds, steps, crashes = [0.0, 0.0], 0, 0
             for seed in range(options.sized(episodes)):
-                envs[0].action_space.seed(seed)
-                action, is_over = None, False
+                action, is_over, random = None, False, np.random.default_rng(seed)
                 while not is_over:
                     results = {}
                     for n in (steps % 2, 1 - steps % 2):
@@ -33,7 +33,7 @@ def wrapper_overhead(options: Options, report: Report) -> None:
                         seconds[n] += time.perf_counter() - begun
                     require((results[0][0] == results[1][0]).all(), "the wrapper has changed an observation")
                     is_over, steps = action is not None and any(results[0][2:4]), steps + (action is not None)
-                    action = envs[0].action_space.sample()
+                    action = random.integers(envs[0].action_space.n)
                 crashes += results[1][-1]["damage"]["hits"] > 0
             rounds.append((seconds[0] / steps, seconds[1] / seconds[0] - 1))
         step, added = pd.DataFrame(rounds[1:]).median()
