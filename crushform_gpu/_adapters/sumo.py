@@ -29,7 +29,7 @@ class SumoTracker(Tracker):
         self._sumo, self._tick_seconds = sumo, sumo.simulation.getDeltaT()
         super().__init__(self._tick_seconds, slots=dict.fromkeys(MODELS, slots), **options)
         # A box's centre leaps where SUMO's angle snaps round. The velocities are meant to overrule that, unannounced.
-        self._world._simulation.exchange.tally["velocities_at_odds"] = 1
+        self._world._simulation.exchange.noticed.add("velocities_at_odds")
         self._time, self._traffic = sumo.simulation.getTime(), SumoTraffic(sumo, self._tick_seconds)
         self._has_noticed_leap = False
         self._newest = SumoTracker._count = SumoTracker._count + 1  # as of its last step

@@ -10,8 +10,8 @@ from traci import constants
 
 from crushform_gpu._arrays import Array, Columns, concatenate, take
 from crushform_gpu._traffic.boxes import heading, relative, wrap_deg
-from crushform_gpu._traffic.segments import _is_teleport, _sumo_velocity
-from crushform_gpu._traffic.vehicle_types import Build, _fitting_model
+from crushform_gpu._traffic.segments import is_teleport, sumo_velocity
+from crushform_gpu._traffic.vehicle_types import Build, fitting_model
 
 MODELS = ("sedan", "van", "bus")
 _VARIABLES = {
@@ -97,7 +97,7 @@ class SumoTraffic:
         rows["front_m"], rows["yaw_deg"] = rows["front_m"].reshape(-1, 2), 90 - rows.pop("angle")
         which, names = pd.factorize(rows.pop("type"))
         builds = [self._build(name) for name in names]
-        rows["model"] = np.array([build.model or _fitting_model(build) for build in builds], object)[which]
+        rows["model"] = np.array([build.model or fitting_model(build) for build in builds], object)[which]
         is_vehicle = np.array([not build.is_pedestrian for build in builds], bool)[which]
         is_placed = rows["front_m"][:, 0] != constants.INVALID_DOUBLE_VALUE
         return take(rows, is_vehicle & is_placed & (rows.pop("stop").astype(int) & _PARKED == 0))
@@ -130,8 +130,8 @@ class SumoTraffic:
             "velocity": np.stack([_velocities(before), velocity[own]], axis=1),
         }
         bumper_move = after["front_m"] - before["front_m"]
-        velocity[own] = _sumo_velocity(segments, bumper_move)[:, 1]
-        has_driven[own] = ~_is_teleport(segments, bumper_move)
+        velocity[own] = sumo_velocity(segments, bumper_move)[:, 1]
+        has_driven[own] = ~is_teleport(segments, bumper_move)
         return position, velocity, has_driven
 
 

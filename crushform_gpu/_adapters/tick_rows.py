@@ -8,18 +8,18 @@ import pandas as pd
 
 from crushform_gpu._adapters.slots import Key
 from crushform_gpu._arrays import Array, Columns
+from crushform_gpu._engine.inputs.requests import LIMITS
 from crushform_gpu._errors import InputError, unknown_name
 from crushform_gpu._tables.reader import as_array
+from crushform_gpu.kernels.tensors import taken
 
 Shape = tuple[int, ...]
-_PLACE, _SPEED, _SIZE = (-1e8, 1e8), (-1e4, 1e4), (0.1, 1000)  # as `set_poses` takes them
-_LIMITS = {"x_m": _PLACE, "y_m": _PLACE, "yaw_deg": _PLACE, "vx": _SPEED, "vy": _SPEED}
-_LIMITS |= {"length_m": _SIZE, "width_m": _SIZE, "mass_kg": (0, 1e7)}
+_NUMBERS = ("x_m", "y_m", "yaw_deg", "vx", "vy", "length_m", "width_m", "mass_kg")
 
 
 def _ids(ids: Any) -> Array:
     """Lists nest, as rows do. A tuple within one is an id."""
-    if hasattr(ids, "__array__"):
+    if hasattr(ids := taken("ids", ids), "__array__"):
         return np.asarray(ids)
     values = np.fromiter(ids, object)
     if len(values) and isinstance(values[0], list | np.ndarray):
@@ -31,7 +31,7 @@ def _ids(ids: Any) -> Array:
 
 def id_array(ids: Any, scenes: int) -> Array:
     """(agents,) or (scenes, agents)."""
-    if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
+    if isinstance(ids, str | bytes) or not (isinstance(ids, Iterable) or hasattr(ids, "__dlpack__")):
         raise InputError(f"ids takes a list or an array of them, not {ids!r}")
     values = _ids(ids)
     if values.ndim == 1:
@@ -61,7 +61,8 @@ def presence(present: Any, shape: Shape) -> Array:
 def pose_columns(given: Mapping[str, Any], shape: Shape, present: Array) -> Columns:
     """Of the rows that are present. The others may hold any number."""
     columns: Columns = {}
-    for name, (low, high) in _LIMITS.items():
+    for name in _NUMBERS:
+        low, high = LIMITS[name]
         if given[name] is not None or name in ("x_m", "y_m", "yaw_deg"):
             columns[name] = values = _flat(name, given[name], shape)[present]
             if len(values) and values.dtype.kind not in "iuf":

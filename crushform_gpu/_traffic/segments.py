@@ -72,8 +72,8 @@ def link(samples: Columns, half_m: Array, *, from_sumo: bool) -> tuple[Array, Co
             segments["position_m"] + heading(segments["yaw_deg"]) * half_m[segments["vehicle"], :1, None]
         )
         if _speeds_hold(segments, bumper_move):
-            driven = ~_is_teleport(segments, bumper_move)
-            return starts[driven], take(segments | {"velocity": _sumo_velocity(segments, bumper_move)}, driven), True
+            driven = ~is_teleport(segments, bumper_move)
+            return starts[driven], take(segments | {"velocity": sumo_velocity(segments, bumper_move)}, driven), True
     return starts, segments, False
 
 
@@ -85,7 +85,7 @@ def _speeds_hold(segments: Columns, bumper_move: Array) -> bool:
     return not np.isnan(driven).any() and 2 * np.sum(matches & moving) >= np.sum(moving)
 
 
-def _is_teleport(segments: Columns, bumper_move: Array) -> Array:
+def is_teleport(segments: Columns, bumper_move: Array) -> Array:
     """After a collision or a jam SUMO sets a vehicle down further on, at full speed, often within one step."""
     seconds, speed, moved = relative(segments["time"]), norm(segments["velocity"]), norm(bumper_move)
     unseen_spurt = _SUMO_ACCELERATION * seconds**2 / 4
@@ -95,7 +95,7 @@ def _is_teleport(segments: Columns, bumper_move: Array) -> Array:
     return too_far | ((relative(speed) > _SUMO_ACCELERATION * seconds + 0.5) & (mismatch > 0.3))
 
 
-def _sumo_velocity(segments: Columns, bumper_move: Array) -> Array:
+def sumo_velocity(segments: Columns, bumper_move: Array) -> Array:
     """SUMO logs the speed at which the step just ended was driven; the positions add the sideways part."""
     seconds, speed = relative(segments["time"]), norm(segments["velocity"][:, 1])
     travel = relative(segments["position_m"]) / seconds[:, None]

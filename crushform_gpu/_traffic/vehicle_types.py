@@ -171,7 +171,7 @@ class Catalogue:
         if math.isnan(build.mass_kg) and not build.model and build.vehicle_class in _CLASS_MASSES:
             share = build.length_m / _CLASS_SIZES[build.vehicle_class][0]
             build = replace(build, mass_kg=_CLASS_MASSES[build.vehicle_class] * share)
-        return replace(build, model=build.model or _fitting_model(build))
+        return replace(build, model=build.model or fitting_model(build))
 
     def _defined(self, type_name: str) -> Build | None:
         """The type as the route files define it, through any chain of refIds."""
@@ -246,7 +246,7 @@ def _guess(type_name: str, length_m: float, width_m: float) -> Build:
     )
 
 
-def _fitting_model(build: Build) -> str:
+def fitting_model(build: Build) -> str:
     if build.length_m >= 7.5 or build.vehicle_class in ("bus", "coach"):
         return "bus"
     if build.length_m >= 5.6 or build.height_m >= 1.9 or build.vehicle_class in ("delivery", "emergency", "truck"):

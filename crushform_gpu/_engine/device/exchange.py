@@ -54,6 +54,7 @@ class Exchange:
         self.counts = _HostCounts.from_buffer(state.counts.host) if self._on_cpu else _HostCounts()
         self.tiles_used: Array = np.zeros(0, np.int32)  # by bank, on a GPU
         self.tally: Counter[str] = Counter()  # for the run's summary
+        self.noticed: set[str] = set()  # the counts whose notices have been given
         self.is_behind = False  # a kernel has been launched whose reports are not here yet
         self._expected: dict[str, int] = {}
         self._borrowed: list[object] = []
@@ -133,7 +134,8 @@ class Exchange:
         counts.hits, counts.reports, counts.paused = counts.hits * counts.paused, 0, 0
         for name in _TALLIED:
             if count := getattr(counts, name):
-                if name in _NOTICES and not self.tally[name]:
+                if name in _NOTICES and name not in self.noticed:
+                    self.noticed.add(name)
                     _log.warning("%s", _NOTICES[name])
                 self.tally[name] += count
                 setattr(counts, name, 0)

@@ -21,7 +21,7 @@ from crushform_gpu.kernels.gathering import CONTROL_NAMES
 
 _BODY_POINT, _WORLD_POINT, _DIRECTION = ("x_cm", "y_cm", "z_cm"), ("x_m", "y_m", "z_m"), ("dx", "dy", "dz")
 _MOST_KINDS, _LONGEST_KIND = 256, 64  # so that the names fit in an HDF5 enum
-_LIMITS: dict[str, tuple[float, float]] = {
+LIMITS: dict[str, tuple[float, float]] = {
     **dict.fromkeys(("x_m", "y_m", "yaw_deg"), (-1e8, 1e8)),
     **dict.fromkeys(("vx", "vy"), (-1e4, 1e4)),
     **dict.fromkeys(("length_m", "width_m"), (0.1, 1000)),
@@ -119,7 +119,7 @@ def _places(given: Arguments) -> Columns:
 
 def _for_the_engine(simulation: Simulation, given: Arguments, rows: Columns) -> Columns | DeviceRows:
     if given.is_on_device and len(rows["body"]):
-        return gathered(simulation.state, given.for_the_device(_LIMITS), _LIMITS, given.shape, rows)
+        return gathered(simulation.state, given.for_the_device(LIMITS), LIMITS, given.shape, rows)
     return rows
 
 
@@ -127,7 +127,7 @@ def drive_rows(simulation: Simulation, given: Arguments, named_vehicles: bool) -
     if given.is_on_device:
         rows = _places(given)
     else:
-        rows = {name: given.number(name, *_LIMITS[name]) for name in CONTROL_NAMES if given.has(name)}
+        rows = {name: given.number(name, *LIMITS[name]) for name in CONTROL_NAMES if given.has(name)}
     rows = last_of_each(given.rows(rows))
     is_driven = simulation.bodies.role[rows["body"]] == DRIVEN
     if named_vehicles or not is_driven.any():
@@ -150,7 +150,7 @@ def _pose_columns(given: Arguments, present: Array) -> Columns:
     where = None if present.all() else present
 
     def numbers(*names: str, **keys: Any) -> Array:
-        low, high = _LIMITS[names[0]]
+        low, high = LIMITS[names[0]]
         return given.vector(*names, low=low, high=high, where=where, **keys)
 
     columns = {
