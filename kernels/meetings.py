@@ -18,7 +18,7 @@ _QUIET_SECONDS = 0.15  # a pair has touched just now for this long, and for at l
 _PARTED_M = 0.05  # a pair that has lately touched must start a move this far apart to crash in it
 _LOOK_AHEAD = 2.0  # moves' worth of coasting in which a near-touch is sought
 _LEAST_JUMP, _LEAST_LOST = 0.3, 0.05  # [m/s] of the two velocities against each other: in this move, and the last
-_LEAST_SHARE = 0.2  # of the jump that its mass would give each
+_FAIR_SHARE, _LEAST_SHARE = 0.2, 0.04  # of the jump that its mass would give each; masses are often guesses
 _HEAVY_SLACK = 0.1  # [m/s] since a much heavier one's is lost in its driver's doings
 _HELD_SHARE = 0.25  # of the closing speed; corners that take off as much have caught, and do not glance
 _PARALLEL = 0.985  # the cosine of 10 degrees
@@ -49,6 +49,17 @@ def _motion(track: Row, are_in_lanes: Int) -> Vector:
     return ti.select(are_in_lanes | track.has_last | track.is_given, track.motion, track.seen)
 
 
+def _by_tyres(a: Row, b: Row, pair: Row) -> Float:
+    """[m/s] over the one move, or the two, that a jump is measured in."""
+    return most_by_tyres(ti.max(a.seconds, b.seconds, pair.seconds) * (1 + pair.is_late), ti.max(a.jitter, b.jitter))
+
+
+def _is_shoved(track: Row, towards: Vector, by_tyres: Float) -> Int:
+    """In this very move, and so that it has sped up."""
+    seen, forecast = hold(level(track.seen)), hold(level(track.forecast))
+    return (dot(seen - forecast, towards) > by_tyres) & (length(seen) > length(forecast))
+
+
 @func
 def _look_back(first: Row, second: Row, a: Row, b: Row, pair: Row) -> None:
     """Fill in the two motions, had neither been struck."""
@@ -58,14 +69,17 @@ def _look_back(first: Row, second: Row, a: Row, b: Row, pair: Row) -> None:
     lost = dot(level(a.earlier - a.last - b.earlier + b.last), normal)
     has_earlier = a.lacks_earlier == 0 and b.lacks_earlier == 0
     if has_earlier and lost > _LEAST_LOST and gap <= lost * pair.seconds + TOUCH_M / 2:
-        pair.before_a, pair.before_b, pair.is_late = a.earlier, b.earlier, 1
+        pair.before_a, pair.before_b, pair.is_late, pair.is_inferred = a.earlier, b.earlier, 1, 1
     else:
         # One that has just been struck, as in a chain of crashes, has lost what momentum the other has gained.
-        gained_a = ti.select(a.lacks_forecast, 0.0, level(a.seen - a.forecast) / ti.max(first.inverse_mass, 1e-9))
-        gained_b = ti.select(b.lacks_forecast, 0.0, level(b.seen - b.forecast) / ti.max(second.inverse_mass, 1e-9))
-        lost_a, lost_b = stacked(gained_b * first.inverse_mass, 0.0), stacked(gained_a * second.inverse_mass, 0.0)
-        pair.before_a = ti.select(a.lacks_forecast, pair.motion_a + lost_a, a.forecast)
-        pair.before_b = ti.select(b.lacks_forecast, pair.motion_b + lost_b, b.forecast)
+        gained_a, gained_b = level(a.seen - a.forecast), level(b.seen - b.forecast)
+        is_unknown_a = a.lacks_forecast != 0 or _is_shoved(a, normal, _by_tyres(a, b, pair))
+        is_unknown_b = b.lacks_forecast != 0 or _is_shoved(b, -normal, _by_tyres(a, b, pair))
+        lost_a = ti.select(is_unknown_b, 0.0, gained_b * first.inverse_mass / ti.max(second.inverse_mass, 1e-9))
+        lost_b = ti.select(is_unknown_a, 0.0, gained_a * second.inverse_mass / ti.max(first.inverse_mass, 1e-9))
+        pair.before_a = ti.select(is_unknown_a, pair.motion_a + stacked(lost_a, 0.0), a.forecast)
+        pair.before_b = ti.select(is_unknown_b, pair.motion_b + stacked(lost_b, 0.0), b.forecast)
+        pair.is_inferred = is_unknown_a or is_unknown_b
 
 
 @func
@@ -78,12 +92,8 @@ def _gap_along(first: Row, second: Row, pair: Row, axis: Vector, share: Float) -
 
 
 @func
-def _may_have_bounced(first: Row, second: Row, pair: Row, normal: Vector, excess: Float, rebound: Float) -> Int:
-    """Whether their poses bear out a touch on that normal: they end near enough, and did not just pass beside.
-
-    The nearer their jump is to what tyres or noise could give, by an `excess` [m/s], the nearer they must end.
-    """
-    room = ti.min(NEAR_M + rebound * pair.seconds, TOUCH_M + excess * pair.seconds * 0.75)
+def _may_have_bounced(first: Row, second: Row, pair: Row, normal: Vector, room: Float) -> Int:
+    """Whether their poses bear out a touch on that normal: they end within `room` [m], and did not pass beside."""
     is_borne_out = _gap_along(first, second, pair, normal, 1.0) <= room
     for side in range(2):
         beside = 1e30
@@ -120,33 +130,44 @@ def _sweep(first: Row, second: Row, pair: Row, way: Int) -> Int:
     return pair.time < 2 and (pair.first_gap > 0 or goes_on) and is_tried
 
 
+def _at_touch(track: Row, before: Vector, left: Float, pair: Row) -> Vector:
+    """A forecast from given velocities is for the end of the move."""
+    is_from_given = (track.is_given != 0) & (pair.is_inferred == 0) & (track.has_last != 0)
+    return before + stacked(level(track.last - track.forecast) * ti.select(is_from_given, left, 0.0), 0.0)
+
+
 @func
 def _weigh_jump(first: Row, second: Row, a: Row, b: Row, pair: Row, way: Int) -> Int:
     """Choose the motions that a touch is judged by. Returns whether it stands: a bounce needs the jump of an impact."""
-    normal, left = pair.normal, ti.max(1 - pair.share, 0.0)
+    normal, left, by_tyres = pair.normal, ti.max(1 - pair.share, 0.0), _by_tyres(a, b, pair)
     pushes = vector(dot(level(pair.before_a - a.seen), normal), dot(level(b.seen - pair.before_b), normal))
     jump, closing = pushes[0] + pushes[1], dot(level(pair.before_a - pair.before_b), normal)
-    shares = vector(first.inverse_mass, second.inverse_mass) / (first.inverse_mass + second.inverse_mass)
-    least = shares * (_LEAST_SHARE * jump) - _HEAVY_SLACK * ti.max(1 - 4 * shares, 0.0)
-    is_mutual = jump > _LEAST_JUMP and all(pushes >= least)
     # A forecast carries on a driver's last act, so the plain change must be too great as well.
     changed = dot(level(a.last - a.seen - b.last + b.seen), normal)
-    is_inferred = pair.is_late != 0 or a.lacks_forecast != 0 or b.lacks_forecast != 0
-    by_tyres = most_by_tyres(ti.max(a.seconds, b.seconds, pair.seconds) * (1 + pair.is_late))
-    is_sudden = ti.select(is_inferred, jump, ti.min(jump, changed)) > by_tyres
+    is_sudden = ti.select(pair.is_inferred, jump, ti.min(jump, changed)) > by_tyres
+    shares = vector(first.inverse_mass, second.inverse_mass) / (first.inverse_mass + second.inverse_mass)
+    slackened = pushes + _HEAVY_SLACK * ti.max(1 - 4 * shares, 0.0)
+    is_mutual = jump > _LEAST_JUMP and all(slackened >= shares * (_FAIR_SHARE * jump))
+    if is_sudden and not is_mutual:
+        is_mutual = all(slackened >= shares * (_LEAST_SHARE * jump) + 2 * vector(a.jitter, b.jitter))
     stands = way != _Way.BOUNCE.value
-    if not stands and is_mutual and is_sudden:
-        stands = _may_have_bounced(first, second, pair, normal, jump - by_tyres, closing * left)
+    are_jolted = ti.min(length(level(a.seen - a.last)), length(level(b.seen - b.last))) > by_tyres
+    if not stands and is_sudden and (is_mutual or are_jolted):  # a simulator may also stop both dead
+        # The nearer the jump is to what tyres or noise could give, the nearer they must end.
+        room = ti.min(NEAR_M + closing * left * pair.seconds, TOUCH_M + (jump - by_tyres) * pair.seconds * 0.75)
+        stands = _may_have_bounced(first, second, pair, normal, room)
     if stands:
         # A mean velocity has only as much of a blow as the move has left after it.
         is_struck = is_sudden or (is_mutual and a.is_given == 0 and b.is_given == 0)
         is_parting = dot(level(pair.motion_a - pair.motion_b), normal) < LEAST_APPROACH
         if is_struck or (pair.is_claimed != 0 and is_parting):
-            pair.motion_a, pair.motion_b = pair.before_a, pair.before_b
+            pair.motion_a = _at_touch(a, pair.before_a, left, pair)
+            pair.motion_b = _at_touch(b, pair.before_b, left, pair)
+        else:
+            pair.motion_a += stacked(a.slope * left, 0.0)
+            pair.motion_b += stacked(b.slope * left, 0.0)
         if is_struck and is_mutual and jump > _HELD_SHARE * closing * left:
             pair.least_overlap = _CAUGHT_M
-        pair.motion_a += stacked(a.slope * left, 0.0)
-        pair.motion_b += stacked(b.slope * left, 0.0)
     return stands
 
 
@@ -169,7 +190,7 @@ def meet(first: Row, second: Row, a: Row, b: Row, pair: Row) -> None:
         are_in_lanes = dot(first.heading, second.heading) > _PARALLEL and any(aside < 2 * GENTLE_SPEED)
         pair.motion_a, pair.motion_b = _motion(a, are_in_lanes), _motion(b, are_in_lanes)
     pair.before_a, pair.before_b = pair.motion_a, pair.motion_b
-    pair.is_late, pair.is_first, pair.least_overlap = 0, 0, -1e30
+    pair.is_late, pair.is_inferred, pair.is_first, pair.least_overlap = 0, 0, 0, -1e30
     first_way, may_jump = _Way.PATHS.value, pair.has_tracks != 0 and pair.is_recent == 0
     if may_jump:
         _look_back(first, second, a, b, pair)

@@ -248,6 +248,7 @@ class Meeting(Record, by_column=True):
     before_a = floats(3)  # had neither been struck; from here on `meet` fills it in
     before_b = floats(3)
     is_late = ints()  # the blow fell at the very end of the move before
+    is_inferred = ints()  # those are not simply the two's forecasts
     first_gap = floats()  # this and the next six as in a Sweep
     time = floats()
     normal = floats(2)

@@ -13,6 +13,7 @@ _MOST_SPIN = 12.0  # [radians/s] a faster turn is a heading that has snapped rou
 _TYRES = 12.0  # [m/s^2] more than one vehicle's can give, or two's against each other in traffic
 _TREND_SECONDS = 0.2  # for which a driver is taken to go on braking, speeding up or turning
 _ROUNDING_M, _NOISE_M = 0.01, 0.05  # of a position
+_JITTER_SHARE, _JITTERS = 0.25, 3.5  # of the latest move in that mean; and how many of it noise may reach
 _LEAST_LANE_M, _MOST_LANES_M, _MOST_LANE_TURN = 1.5, 8.0, math.radians(10)
 NEAR_M = 0.3  # a simulator whose shapes are larger than our boxes may leave this gap at a crash
 GENTLE_SPEED = 1.0  # [m/s] of a change of lane: SUMO's default maxSpeedLat
@@ -33,6 +34,9 @@ class Track(Record, by_column=True):
     last_seen = floats(2)
     last_seconds = floats()
     has_last = ints()
+    is_borne_out = ints()  # the pose's own velocity, by the move
+    was_borne_out = ints()
+    jitter = floats()  # [m/s] by how much its velocity usually changes beyond what tyres can give
     trend = floats(2)  # what the tyres added to the velocity in that move
     forecast = floats(3)  # the motion, had nothing struck it in this move
     earlier = floats(3)  # and had nothing in the last either
@@ -45,17 +49,21 @@ def is_jump(distance_m: Any, seconds: Any) -> Any:
     return (distance_m > MAX_SPEED * seconds) | (distance_m > _LONGEST_MOVE_M)
 
 
-def most_by_tyres(seconds: Float) -> Float:
+def most_by_tyres(seconds: Float, jitter: Float) -> Float:
     """[m/s] a greater change of velocity from one move to the next is a blow."""
-    return _TYRES * seconds + _ROUNDING_M / seconds
+    return _TYRES * seconds + _ROUNDING_M / seconds + _JITTERS * jitter
 
 
 @func
 def begin_move(track: Row) -> None:
     """The latest move becomes the last."""
-    change = level(track.seen) - track.last_seen
-    is_jolt = track.has_last != 0 and length(change) > most_by_tyres(ti.max(track.seconds, 1e-6))
-    track.trend = ti.select(track.has_last != 0 and not is_jolt, level(track.motion - track.last), 0.0)
+    seconds = ti.max(track.seconds, 1e-6)
+    change = ti.select(track.has_last, length(level(track.seen) - track.last_seen), 0.0)
+    is_jolt = change > most_by_tyres(seconds, track.jitter)
+    is_smooth = track.has_last != 0 and not is_jolt and track.jitter < _TYRES * seconds / 4
+    track.trend = ti.select(is_smooth, level(track.motion - track.last), 0.0)
+    track.jitter += _JITTER_SHARE * (clamp(change - _TYRES * seconds, 0.0, _NOISE_M / seconds) - track.jitter)
+    track.was_borne_out = track.is_borne_out
     track.earlier, track.lacks_earlier = track.forecast, track.lacks_forecast
     track.lacks_forecast = track.has_velocity == 0 or (is_jolt and track.is_given == 0)
     track.last, track.last_seen, track.last_seconds = track.motion, level(track.seen), track.seconds
@@ -67,7 +75,7 @@ def appear(track: Row, velocity: Vector, is_given: Int) -> None:
     motion = stacked(ti.select(is_given, velocity, 0.0), 0.0)
     track.seconds, track.has_velocity, track.is_given, track.slope = 0.0, is_given, is_given, 0.0
     track.stated, track.seen, track.motion, track.forecast = level(motion), motion, motion, motion
-    track.has_last, track.lacks_forecast, track.lacks_earlier = 0, 1, 1
+    track.has_last, track.lacks_forecast, track.lacks_earlier, track.is_borne_out, track.jitter = 0, 1, 1, 0, 0.0
 
 
 @func
@@ -89,14 +97,18 @@ def follow_move(
 ) -> Int:
     """A move of x, y and yaw from a heading. Returns whether the velocity that is given at its end is at odds with it.
 
-    That velocity then counts only if it `overrules` the move.
+    It then counts only if it `overrules` the move, or if the last was borne out, so that the move is the odd one.
     """
     mean, across = level(path) / seconds, _lane_change(track, path, seconds, heading, velocity, is_given)
     change = ti.select(track.has_last, velocity - track.last_stated, 0.0)
     astray = velocity - change / 2 - mean
     astray -= across * dot(astray, across)
-    is_at_odds = is_given != 0 and length(astray) > length(change) / 2 + 0.25 + _NOISE_M / seconds + length(mean) / 10
-    counts = is_given != 0 and (overrules != 0 or not is_at_odds)
+    is_jolt = length(change) > most_by_tyres(seconds, 0.0)  # between two blows it may have gone at a third speed
+    slack = length(change) * ti.select(is_jolt and track.was_borne_out != 0, 1.5, 0.5)
+    slack += 0.25 + _NOISE_M / seconds + length(mean) / 10
+    is_at_odds = is_given != 0 and length(astray) > slack
+    counts = is_given != 0 and (overrules != 0 or track.was_borne_out != 0 or not is_at_odds)
+    track.is_borne_out = is_given != 0 and not is_at_odds and (track.was_borne_out != 0 or not is_jolt)
     if is_at_odds and not counts and track.last_seconds == 0:  # nor then does the one that it appeared with
         track.has_last, track.lacks_forecast = 0, 1
     track.stated = ti.select(is_given, velocity, mean)
@@ -105,7 +117,7 @@ def follow_move(
     trend = track.trend * ti.min(ti.min(seconds, _TREND_SECONDS) / ti.max(track.last_seconds, 1e-6), 1.0)
     # Some simulators make a whole move at its last speed, and others change speed evenly. The mean tells which.
     slope = -change * clamp(2 * dot(velocity - mean, change) / ti.max(dot(change, change), 1e-9), 0.0, 1.0)
-    track.slope = ti.select(counts, ti.select(length(change) > most_by_tyres(seconds), -trend, slope), 0.0)
+    track.slope = ti.select(counts and not is_jolt, slope, 0.0)
     track.seconds, track.has_velocity, track.is_given = seconds, 1, counts
     track.seen, track.motion = stacked(seen, spin), stacked(seen + across * (GENTLE_SPEED - dot(seen, across)), spin)
     track.forecast = ti.select(track.has_last, track.last + stacked(trend, 0.0), track.motion)

@@ -269,3 +269,51 @@ def test_a_log_finds_a_bounce_at_its_own_time(make_world, tmp_path, caplog, has_
         hits = logged(make_world, tmp_path / "tracks.csv", poses.assign(vx=poses.vx * 3.6))
         np.testing.assert_allclose(hits.delta_v, [8.8] * 2 * len(PHASES), rtol=0.02)
         assert "disagree with the move" in caplog.text
+
+
+@pytest.mark.parametrize(("rate", "speed"), [(10, 2.3), (5, 4), (2, 10), (1, 20)])
+def test_a_jump_that_only_the_two_together_make_sudden_is_undone_once(make_world, rate, speed):
+    x, vx = bounce(speed, np.array([4.5]) / rate, np.arange(9) / rate)
+    np.testing.assert_allclose(play(make_world(fleet=TWO), x, vx, 60 // rate).delta_v, [0.55 * speed] * 2, rtol=0.01)
+
+
+@pytest.mark.parametrize("has_velocities", [False, True])
+def test_two_blows_of_a_chain_in_one_move(make_world, caplog, has_velocities):
+    x, vx = bounce(20, 0.51, TIMES[:7])
+    again = np.maximum(TIMES[:7] - 0.51 - 0.3 / 11, 0)
+    x = np.column_stack([x[:, 0], x[:, 1] - 6.05 * again, 9.5 + 6.05 * again])
+    vx = np.column_stack([vx[:, 0], vx[:, 1] - 6.05 * (again > 0), 6.05 * (again > 0)])
+    hits = play(make_world(fleet=[cf.Fleet(posed=True, count=3)]), x, vx if has_velocities else None)
+    np.testing.assert_allclose(hits.query("vehicle == 2").delta_v, [6.05], rtol=0.01 if has_velocities else 0.15)
+    assert not caplog.text
+
+
+@pytest.mark.parametrize("rate", [30, 60])
+def test_jittery_positions_lose_no_hard_crash(make_world, rate):
+    rng = np.random.default_rng(0)
+    x, _ = bounce(15, rng.uniform(0.6, 0.7, 200), np.arange(rate) / rate)
+    world = make_world(scenes=200, fleet=TWO)
+    play(world, x + rng.normal(0, 0.01, x.shape), steps=60 // rate, y_m=rng.normal(0, 0.01, x.shape))
+    assert (np.abs(world.array("max_delta_v")[:, 0] / 8.25 - 1) < 0.35).mean() >= 0.97
+
+
+def test_a_bounce_off_a_far_heavier_vehicle_than_it_is_taken_for(make_world):
+    x, _ = bounce(16, 0.5 + PHASES / 10, masses=(1, 30))
+    np.testing.assert_allclose(play(make_world(scenes=len(PHASES), fleet=TWO), x).delta_v, [8.8] * 18, rtol=0.05)
+
+
+@pytest.mark.parametrize("has_velocities", [False, True])
+@pytest.mark.parametrize(("speeds", "gap"), [([25, 10], 0), ([25, 10], 0.1), ([15, -1], 0)])
+def test_a_simulator_that_freezes_both_at_the_touch(make_world, speeds, gap, has_velocities):
+    before = np.minimum(np.subtract.outer(TIMES, 0.5 + PHASES / 10), 0)[..., None]
+    x, vx = before * speeds + np.array([-gap, 4.6]), (before < 0) * speeds
+    hits = play(make_world(scenes=len(PHASES), fleet=TWO), x, vx if has_velocities else None)
+    np.testing.assert_allclose(hits.delta_v, [0.55 * (speeds[0] - speeds[1])] * 18, rtol=0.1)
+
+
+def test_one_odd_move_in_a_log_gives_way_to_its_velocities(make_world, tmp_path, caplog):
+    x = np.column_stack([5 * TIMES + 15 * (TIMES > 0.55), 0 * TIMES + 10])
+    poses = pd.DataFrame({"time": TIMES.repeat(2), "id": [0, 1] * len(x), "x": x.ravel(), "vx": [5, 0] * len(x)})
+    hits = logged(make_world, tmp_path / "tracks.csv", poses.assign(y=0, vy=0, yaw_deg=0, length=4.6, width=1.8))
+    assert "disagree with the move" in caplog.text
+    np.testing.assert_allclose(hits.delta_v, play(make_world(fleet=TWO), x, 0 * x + [5, 0]).delta_v, rtol=1e-3)

@@ -161,8 +161,9 @@ class _Run:
         if tracks and tracks.count_at_odds:
             self.notices.add(
                 tracks.path,
-                f"velocities that disagree with the move between two positions ({tracks.count_at_odds:,}, as on line"
-                f" {tracks.line_at_odds}) give way to it; check the units of speed, length and time",
+                f"velocities disagree with the move between two positions ({tracks.count_at_odds:,}, as on line"
+                f" {tracks.line_at_odds}). The move counts unless it is a single odd one; check the units of speed,"
+                " length and time",
             )
         if tracks and log is not None:
             parties = log["vehicle"][log["vehicle"] != PEDESTRIAN]
