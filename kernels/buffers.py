@@ -12,6 +12,7 @@ from crushform_gpu.kernels.internals import Compiled, ti
 
 _ALIGNMENT = 64  # [bytes] SIMD kernels load a cache line at once
 _serials = itertools.count()
+_never_dropped: list[Any] = []
 
 
 def aligned_zeros(words: int) -> Array:
@@ -59,6 +60,9 @@ class NdarrayBuffer(Buffer):
 
 def _drop(held: list[Any]) -> None:
     """Taichi never frees an ndarray that was used since it last synchronised."""
+    if runtime.started.is_forked:  # the device is its parent's
+        _never_dropped.append(held)
+        return
     with runtime.turn:
         runtime.synchronise()
         held.clear()

@@ -193,9 +193,7 @@ class Kernel:
     def __call__(self, *arguments: Any) -> None:
         with runtime.turn:
             is_serial = not self._is_heavy and getattr(arguments[0], "is_small", False)
-            if runtime.started.is_forked:
-                runtime.refuse_forked_gpu()
-                is_serial = True
+            is_serial = is_serial or runtime.started.is_forked
             compiled, binders = self._builds.get(is_serial) or self._compile(arguments, is_serial)
             if runtime.started.backend != "cpu":  # only the CPU's launcher leaves the arguments as it found them
                 compiled.clear_arguments()

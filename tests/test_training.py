@@ -154,6 +154,6 @@ for work in (lambda: dent(cf.World(scenario)) == first, lambda: dent(world) > fi
 @pytest.mark.kernels
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks a process that has threads")
 def test_a_forked_child_works_on_the_cpu_and_is_told_to_use_spawn_on_a_gpu(backend):
-    done = subprocess.run([sys.executable, "-c", _FORKS, backend], capture_output=True, text=True, timeout=200)
+    done = subprocess.run([sys.executable, "-c", _FORKS, backend], capture_output=True, text=True, timeout=100)
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("True" if backend == "cpu" else "start it with spawn") == 2

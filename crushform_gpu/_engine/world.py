@@ -71,6 +71,7 @@ class World(Reader):
     def _simulation(self) -> Simulation:
         if self._open is None:
             raise CrushformError("this world is closed")
+        runtime.refuse_forked_gpu()
         return self._open
 
     def close(self) -> None:
