@@ -7,15 +7,15 @@ from typing import Any
 from crushform_gpu.kernels.algebra import vector
 from crushform_gpu.kernels.contacts import LEAST_APPROACH, TOUCH_M, add_contact, is_in_reach
 from crushform_gpu.kernels.glancing import give_way
-from crushform_gpu.kernels.internals import ti
-from crushform_gpu.kernels.launch import Int, Kernel, Row, func, threads
+from crushform_gpu.kernels.internals import Traced, ti
+from crushform_gpu.kernels.launch import Int, Kernel, Row, Vector, func, threads
 from crushform_gpu.kernels.meetings import is_recent_touch, meet, slack_of
 from crushform_gpu.kernels.overlaps import OVERLAP_M
 from crushform_gpu.kernels.records import floats, ints
 from crushform_gpu.kernels.scrapes import slides
 from crushform_gpu.kernels.state import Meeting, Mode
 from crushform_gpu.kernels.tracks import Track, appear, begin_move, follow_move, jolt_room
-from crushform_gpu.kernels.views import Values, copy_fields
+from crushform_gpu.kernels.views import copy_fields
 
 
 class Move(Track):
@@ -76,17 +76,26 @@ class Scratch:
     contacts: Any  # a row for each passing
 
 
-def _box(row: Row, party: int) -> Values:
-    heading, half = (vector(both[2 * party], both[2 * party + 1]) for both in (row.headings, row.halves))
-    return Values(
-        heading=heading, half=half, centre=vector(0.0, 0.0), inverse_mass=row.inverse_masses[party],
-        mode=Mode.POSED.value,
-    )  # fmt: skip
+class _Box(Traced):
+    """One of a passing's two, as a Body row. Each field is read where it is used, which spares a GPU's registers."""
+
+    mode = Mode.POSED.value
+
+    def __init__(self, row: Row, party: int) -> None:
+        self._row, self._party = row, party
+
+    def _own(self, both: Vector) -> Vector:
+        return vector(both[2 * self._party], both[2 * self._party + 1])
+
+    heading = property(lambda self: self._own(self._row.headings))
+    half = property(lambda self: self._own(self._row.halves))
+    inverse_mass = property(lambda self: self._row.inverse_masses[self._party])
+    centre = property(lambda self: vector(0.0, 0.0))
 
 
 @func
 def _judge_first_touch(scratch: Scratch, row: Row) -> None:
-    added = add_contact(scratch, 0, 1, _box(row, 0), _box(row, 1), row, row.motion_a, row.motion_b, False)
+    added = add_contact(scratch, 0, 1, _Box(row, 0), _Box(row, 1), row, row.motion_a, row.motion_b, False)
     if added >= 0:
         contact = scratch.contacts[added]
         # The sweep stops where the boxes overlap a little, so step back to where they touch.
@@ -106,10 +115,10 @@ def judge_passings(scratch: Scratch, rows: Any, edges: Any, count: Int, moves: A
         for n in range(edges[pair], edges[pair + 1]):
             row = rows[n]
             a, b = moves[row.moves[0]], moves[row.moves[1]]
-            if is_in_reach(_box(row, 0), _box(row, 1), row.origins, row.way_a, row.way_b, TOUCH_M + slack_of(a, b)):
+            if is_in_reach(_Box(row, 0), _Box(row, 1), row.origins, row.way_a, row.way_b, TOUCH_M + slack_of(a, b)):
                 row.has_tracks = 1
                 row.is_recent = is_recent_touch(row.start - touched[pair], ti.max(a.seconds, b.seconds))
-                meet(_box(row, 0), _box(row, 1), a, b, row)
+                meet(_Box(row, 0), _Box(row, 1), a, b, row)
                 if row.time < 2 or row.first_gap <= 0:
                     row.met = Met.TOGETHER.value
                 if row.is_first != 0:

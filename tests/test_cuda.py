@@ -104,12 +104,17 @@ def test_no_kernel_takes_over_96_registers_or_spills(stand_in, crushform, tmp_pa
     if not shutil.which("ptxas"):
         pytest.skip("ptxas is not installed")
     # In a cache of its own, the stand-in would translate every kernel again; so this takes the newest of each name.
-    for scenario in ("t-bone", "roadside"):
+    rows = (f"{n},{time},{n * (9 - 3 * time)},0,0,4,2" for n in range(2) for time in range(3))
+    (tmp_path / "tracks.csv").write_text("\n".join(["id,time,x,y,yaw_deg,length,width", *rows]))
+    fleets = "[[fleet]]\nspeed = 9\n[[fleet]]\nposed = true\n"
+    (tmp_path / "mixed.toml").write_text(f"traffic.tracks = 'tracks.csv'\n{fleets}")
+    for scenario in ("t-bone", "roadside", "mixed.toml"):
         assert crushform("run", scenario, "--backend", "cuda", "--force").returncode == 0
     newest = {}
     for path in sorted(stand_in.rglob("*.ptx"), key=lambda path: path.stat().st_mtime):
         newest |= dict.fromkeys(re.findall(r"\.entry (\w+?)_c\d+_", path.read_text()), path)
     assert newest.keys() >= {"dent_by_nodes", "find_contacts", "solve_islands", "advance", "swing_parts"}
+    assert newest.keys() >= {"find_posed_contacts", "finish_blows", "judge_passings"}
     for name, path in newest.items():
         command = ["ptxas", "-arch=sm_90", "-v", path, "-o", tmp_path / "kernel.cubin"]
         said = subprocess.run(command, capture_output=True, text=True, check=True).stderr
