@@ -30,6 +30,8 @@ class Definition(Record):
     least_cap = floats()
     mass_kg = floats()  # the model's
     bumper_height = floats()
+    clearance = floats()  # of the lowest metal over the road, wheels aside
+    underside = floats()  # the height of the first layer of nodes from there up
     stated_mass_kg = setting("vehicle.mass_kg")
     deform_collision = setting("profile.deform_collision", "i4")
     min_radius_in_cells = setting("profile.min_radius_in_cells")

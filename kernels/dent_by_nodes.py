@@ -6,7 +6,7 @@ from crushform_gpu.kernels.aim import end_of_vehicle, leads_its_vehicle
 from crushform_gpu.kernels.algebra import vector
 from crushform_gpu.kernels.constants import Constants
 from crushform_gpu.kernels.dent_plan import Shape, bound_dent, carried_contact, foremost_skin, pressing, shape_dent
-from crushform_gpu.kernels.dent_rule import capped, displace, locate
+from crushform_gpu.kernels.dent_rule import capped, displace, locate, squared_size
 from crushform_gpu.kernels.hashing import key_of, mix, share
 from crushform_gpu.kernels.internals import assign, hold, ti
 from crushform_gpu.kernels.judge import crossed_word, may_cross, measure, newly_crossed, report_crossing
@@ -23,8 +23,9 @@ from crushform_gpu.kernels.lattice import (
 )
 from crushform_gpu.kernels.launch import Float, Int, Kernel, Row, Static, func, team_barrier, team_size, teams
 from crushform_gpu.kernels.messages import Progress
-from crushform_gpu.kernels.records import ints
+from crushform_gpu.kernels.records import floats, ints
 from crushform_gpu.kernels.state import State, unless_stalled
+from crushform_gpu.kernels.untangle import safe_depth, untangle
 from crushform_gpu.kernels.views import LANES, copy_fields
 
 _LAST = 2**31 - 1
@@ -39,6 +40,10 @@ class TeamDent(Shape):
     high = ints(3)
     first_tile = ints(3)  # of the block of tiles in its reach
     tile_count = ints(3)
+    safe_depth = floats()
+    is_deep = ints()  # it has left a node beyond that
+    tangled_low = ints(3)  # cells
+    tangled_high = ints(3)
     must_pause = ints()
     fence = ints()
 
@@ -88,7 +93,10 @@ def _move_nodes(
         place = locate(dent, rest, moved, is_patch)
         if place.nearness < 1:
             noise = share(mix(key_of(dent.noise_key), tile * LANES + lane))
-            _store(bank, word, capped(dent, rest, displace(dent, place, rest, moved, noise, is_patch)))
+            new = ti.static(displace(dent, place, rest, moved, noise, is_patch))
+            _store(bank, word, capped(dent, rest, new))
+            if squared_size(new) > dent.safe_depth * dent.safe_depth:
+                dent.is_deep = 1
         number += team_size()
 
 
@@ -137,7 +145,9 @@ def _plan(c: Constants, s: State, bank: Bank, hit: Row, dent: Row, member: Int) 
         copy_fields(Shape, shape_dent(c, s, hit, dent.centre, dent.gain), dent)
     team_barrier(dent.fence)
     if member == 0:
-        reach, shift = bound_dent(c, s.vehicles[hit.body], dent), vector(0, 2, 2)
+        vehicle = s.vehicles[hit.body]
+        dent.safe_depth, dent.is_deep = safe_depth(c.definitions[vehicle.definition], vehicle, hit), 0
+        reach, shift = bound_dent(c, vehicle, dent), vector(0, 2, 2)
         dent.low, dent.high, dent.first_tile = reach.low, reach.high, reach.low >> shift
         dent.tile_count = ti.max((reach.high >> shift) - (reach.low >> shift) + 1, 0)
     team_barrier(dent.fence)
@@ -155,6 +165,8 @@ def _apply(c: Constants, s: State, bank: Bank, n: Int, hit: Row, dent: Row, memb
     else:
         _move_nodes(c, s, bank, vehicle, definition, dent, member, False)
     team_barrier(dent.fence)
+    if dent.is_deep != 0 and dent.depth > 0:
+        untangle(c, s, bank, vehicle, dent, dent, dent.low, dent.high, member)
     _judge(c, s, bank, n, hit.body, dent, member)
     if member == 0:
         hit.progress = Progress.DENTED.value

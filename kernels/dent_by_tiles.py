@@ -16,6 +16,7 @@ from crushform_gpu.kernels.launch import Float, Int, Row, Static, Vector, func, 
 from crushform_gpu.kernels.messages import Progress
 from crushform_gpu.kernels.refit import refit_after
 from crushform_gpu.kernels.state import State, unless_stalled
+from crushform_gpu.kernels.untangle import safe_depth, untangle
 from crushform_gpu.kernels.views import LANES, Values
 
 TASKS = 256  # a batch is cut into at most this many runs of hits, which threads take in turn
@@ -85,8 +86,8 @@ def _list_tiles(c: Constants, s: State, bank: Bank, task: Int, vehicle: Row, rea
 @func
 def _move_tiles(
     c: Constants, s: State, bank: Bank, task: Int, vehicle: Row, dent: Values, first: Int, end: Int, is_patch: Static
-) -> Int:
-    """Returns the bits of the boxes that have a node in a tile that moved."""
+) -> Any:
+    """Of the tiles that moved: the bits of the boxes that have a node in one, their depth, and their list's end."""
     directory, first_tile, key = vehicle.directory, c.definitions[vehicle.definition].first_tile, key_of(dent.noise_key)
     depths, steepest, moving, read = first_depth(c, vehicle), greater(dent.per_radius, dent.per_lateral), first, 0
     # Keep those that may have a node in the dent itself, with no branch to mispredict and none of them read.
@@ -123,7 +124,20 @@ def _move_tiles(
             own = s.directories[directory + bank.lists[n]]
             rest = ti.static(_channels(c.tiles.vectors, first_tile + bank.lists[n], REST_CHANNELS))
             _store(bank, own, capped(dent, rest, _channels(bank.tiles.vectors, own, CHANNELS))[:3])
-    return boxes
+    return boxes, deepest, moving
+
+
+@func
+def _nodes_of(definition: Row, bank: Bank, first: Int, end: Int) -> Any:
+    """The bounds of a list of tiles."""
+    size = definition.resolution
+    low, high = size, vector(0, 0, 0)
+    for n in range(first, end):
+        row = ti.raw_div(bank.lists[n], size[2] >> 2)
+        slab = ti.raw_div(row, size[1] >> 2)
+        node = vector(slab, 4 * row - slab * size[1], 4 * bank.lists[n] - row * size[2])
+        low, high = lesser(low, node), greater(high, node + vector(0, 3, 3))
+    return low, high
 
 
 @func
@@ -150,11 +164,17 @@ def _apply(c: Constants, s: State, bank: Bank, task: Int, n: Int, hit: Row) -> I
         foremost, sample = foremost_skin(c, s, bank, hit, centre, 0, 1)
         centre, gain = pressing(c, s, hit, centre, foremost, sample)
     dent, vehicle, boxes, must_pause = shape_dent(c, s, hit, centre, gain), s.vehicles[hit.body], 0, 0
-    first, end = _list_tiles(c, s, bank, task, vehicle, bound_dent(c, vehicle, dent))
+    safe, deepest = safe_depth(c.definitions[vehicle.definition], vehicle, hit), 0.0
+    reach = bound_dent(c, vehicle, dent)
+    first, end = _list_tiles(c, s, bank, task, vehicle, reach)
     if dent.gain > 0:
-        boxes = _move_tiles(c, s, bank, task, vehicle, dent, first, end, True)
+        boxes, deepest, end = _move_tiles(c, s, bank, task, vehicle, dent, first, end, True)
     else:
-        boxes = _move_tiles(c, s, bank, task, vehicle, dent, first, end, False)
+        boxes, deepest, end = _move_tiles(c, s, bank, task, vehicle, dent, first, end, False)
+    if deepest > safe and dent.depth > 0:
+        low, high = _nodes_of(c.definitions[vehicle.definition], bank, first, end)
+        if untangle(c, s, bank, vehicle, dent, reach, greater(low, reach.low), lesser(high, reach.high), 0):
+            boxes = -1
     while boxes != 0 and dent.depth > 0:
         slot = ti.math.popcnt((boxes & -boxes) - 1)
         boxes &= boxes - 1

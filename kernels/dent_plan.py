@@ -5,6 +5,7 @@ from typing import Any
 from crushform_gpu._sample_counts import SKIN_SAMPLES
 from crushform_gpu.kernels.algebra import across, clamp, cross, dot, greater, if_less, length, lesser, total, vector
 from crushform_gpu.kernels.constants import Constants
+from crushform_gpu.kernels.dent_rule import LEFT_SHARE
 from crushform_gpu.kernels.hashing import NOISE, key_of, mix
 from crushform_gpu.kernels.internals import ti
 from crushform_gpu.kernels.lanes import size_of
@@ -19,6 +20,7 @@ LEAST_FOLD_DEPTHS = 1.8
 POINT_BULGE, PATCH_BULGE = 1.5, 4.0  # make each shape's bulge peak near a quarter of the depth at the defaults
 _POINT_BULGE_REACH, _PATCH_BULGE_REACH = 0.75, 2.0  # the most that a bulge of 1 moves a node, in depths
 FOOTPRINT_SLACK_CM = 10.0  # skin samples this far outside a patch still count as under it
+_FLOOR_SLOPE = 0.75  # a node may sink by the body's clearance, and by this share of its height over the underside
 _FAR = 1e30
 
 
@@ -44,7 +46,8 @@ class Shape(Record):
     noise_key = ints()
     cap = floats()  # on any node's displacement
     scale = floats(3)
-    deepest = floats()  # in the stiffest zone
+    deepest = floats()  # the furthest back that a patch presses, in the softest zone
+    floor = floats(3)  # no node sinks below the lesser of the first, and the second x its rest height + the third
 
 
 @func
@@ -152,6 +155,7 @@ def shape_dent(c: Constants, s: State, hit: Row, centre: Vector, gain: Float) ->
     fold = ti.max(ti.max(definition.crumple_ratio, LEAST_FOLD_DEPTHS) * depth_here, radius)
     swelling = definition.bulge * (1 - definition.bulge_down_share)
     swellings = swelling * ti.select(gain > 0, PATCH_BULGE, POINT_BULGE) / (lateral + half_patch * float(gain > 0))
+    clearance = definition.clearance
     slide = hit.slide - direction * dot(hit.slide, direction)
     slide = slide / ti.max(length(slide), delta_v, 1e-6)
     return Values(
@@ -161,7 +165,8 @@ def shape_dent(c: Constants, s: State, hit: Row, centre: Vector, gain: Float) ->
         wear=0.6 * depth / (depth + 20) + 0.7 * length(slide), swelling=swellings,
         sagging=4 * definition.bulge * definition.bulge_down_share, noise_amount=definition.noise_amount,
         noise_key=ti.bit_cast(mix(mix(key_of(vehicle.key), NOISE), vehicle.dent_count), ti.i32),
-        cap=definition.max_displacement, scale=scale, deepest=depth * definition.greatest_stiffness,
+        cap=definition.max_displacement, scale=scale, deepest=depth * definition.greatest_stiffness / (1 - LEFT_SHARE),
+        floor=vector(0 - clearance, -_FLOOR_SLOPE, _FLOOR_SLOPE * definition.underside - clearance) * scale[2],
     )  # fmt: skip
 
 
@@ -186,6 +191,7 @@ def bound_dent(c: Constants, vehicle: Row, dent: Row) -> Values:
     above = dent.centre + _extent(direction, width, inward, outward, dent.shelter, is_patch)
     low = _whole(ti.ceil, in_cells(definition, (below - greatest) / dent.scale), 0, size)
     high = _whole(ti.floor, in_cells(definition, (above - least) / dent.scale), -1, size - 1)
+    vehicle.is_pressed |= int(is_patch)
     push, pull = direction * (deepest * ti.max(dent.gain, 1.0)), dent.drag * deepest
     aside = deepest * definition.bulge * ti.select(is_patch, _PATCH_BULGE_REACH, _POINT_BULGE_REACH)
     vehicle.least = greater(least + lesser(push, 0.0) + lesser(pull, 0.0) - aside, 0 - dent.cap)

@@ -10,6 +10,7 @@ from crushform_gpu.kernels.internals import hold, ti
 from crushform_gpu.kernels.views import Values
 
 _UNDER_THE_CAP = 1 - 3e-7  # rounding must not leave a capped node past its cap
+LEFT_SHARE = 0.03  # of its thickness, that metal keeps under a patch: a cell of none has no inside
 
 
 def _above_zero(a: Any) -> Any:
@@ -41,7 +42,7 @@ def locate(dent: Values, rest: list[Any], moved: list[Any], is_patch: bool) -> A
     past = [hold(_above_zero(greater(a, 0 - a) - dent.half_patch[n])) for n, a in enumerate((sideways, upright))]
     off_face = hold(outside * outside + _along(past, past, 2) * (dent.per_lateral * dent.per_lateral))
     distance = hold(off_face + inside * inside)
-    nearness = ti.select(along < rest[3] * dent.depth, off_face, distance)
+    nearness = ti.select(along * (1 - LEFT_SHARE) < rest[3] * dent.depth, off_face, distance)
     return Values(
         along=along, inside=inside, sideways=sideways, upright=upright, off_face=off_face, distance=distance,
         nearness=nearness,
@@ -62,7 +63,7 @@ def displace(dent: Values, place: Values, rest: list[Any], moved: list[Any], noi
     depth, weight = hold(rest[3] * dent.depth), _falloff(place.distance)
     fold = hold(depth * weight)
     if is_patch:
-        push = lesser(_above_zero(depth - place.along), depth * dent.gain) * _falloff(place.off_face)
+        push = lesser(_above_zero(depth - place.along * (1 - LEFT_SHARE)), depth * dent.gain) * _falloff(place.off_face)
         swell = hold(fold * place.inside)
         widen, lift = hold(swell * place.sideways * dent.swelling[0]), hold(swell * place.upright * dent.swelling[1])
         bulge = [widen * dent.sideways[n] + lift * dent.upright[n] for n in range(2)] + [lift * dent.upright[2]]
@@ -74,7 +75,12 @@ def displace(dent: Values, place: Values, rest: list[Any], moved: list[Any], noi
     sag = hold(fold * place.distance * dent.sagging)
     push, bulge[2] = hold(push + sag * dent.direction[2]), bulge[2] - sag
     new = [hold(moved[n] + bulge[n] + push * dent.direction[n] + fold * dent.drag[n]) for n in range(3)]
-    return [*new, hold(lesser(moved[3] + weight * weight * dent.wear, 1.0))]
+    return [*new[:2], above_road(dent, rest, new[2]), hold(lesser(moved[3] + weight * weight * dent.wear, 1.0))]
+
+
+def above_road(dent: Values, rest: list[Any], rise: Any) -> Any:
+    """A displacement in z, held so that the body between the nodes stays out of the road."""
+    return hold(greater(rise, lesser(rest[2] * dent.floor[1] + dent.floor[2], dent.floor[0])))
 
 
 def squared_size(moved: list[Any]) -> Any:

@@ -115,7 +115,7 @@ def repair(c: Constants, s: State, bank: Bank, chosen: Any, count: Int) -> None:
                     s.directories[vehicle.directory + word] = 0
                 if c.has_neighbours != 0 and body.mode <= Mode.AWAKE.value:
                     _fit_box(c, s, bank, n, _ALL_SIDES, True)
-            vehicle.is_dented, vehicle.has_loose_parts = 0, 0
+            vehicle.is_dented, vehicle.is_pressed, vehicle.has_loose_parts = 0, 0, 0
             vehicle.least, vehicle.greatest = 0.0, 0.0
             vehicle.epoch, vehicle.repairs = vehicle.epoch + 1, vehicle.repairs + 1
             if c.has_neighbours != 0:  # its box has grown back

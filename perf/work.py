@@ -8,7 +8,7 @@ import numpy as np
 import crushform_gpu as cf
 from crushform_gpu._arrays import Array, Columns
 from crushform_gpu._engine.setup.setup import Setup
-from crushform_gpu._engine.setup.shapes import surface_of
+from crushform_gpu._engine.setup.shapes import surface_of, underside
 from crushform_gpu._hashing import mix
 from crushform_gpu._inputs.checks import node_limits
 from crushform_gpu.kernels.hashing import NOISE
@@ -33,6 +33,8 @@ class Profile(NamedTuple):
     bulge: float
     bulge_down_share: float
     max_displacement: float
+    clearance: float  # this and the next are the model's
+    underside: float
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,8 @@ def sedans(count: int, backend: str, settings: dict[str, Any] | None = None) -> 
 
 def rules_of(setup: Setup) -> Rules:
     kind = setup.plan.kinds[0]
-    profile = Profile(*(np.float32(kind.values[f"profile.{name}"]) for name in Profile._fields))
+    settings = [kind.values[f"profile.{name}"] for name in Profile._fields[:-2]]
+    profile = Profile(*np.array([*settings, *underside(kind)], "f4"))
     stiffness, cap = node_limits(kind)
     nodes = np.array(
         [*np.moveaxis(kind.layout.nodes, -1, 0), stiffness, np.minimum(cap, profile.max_displacement)], "f4"

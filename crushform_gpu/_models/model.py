@@ -12,6 +12,7 @@ Vector: TypeAlias = tuple[float, float, float]
 
 SIDES = ("front", "rear", "left", "right", "roof")
 NO_UNIT = -1
+WHEEL_TAG = "wheel"
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 struct Rules {
     float min_radius_in_cells, min_delta_v, stiffness, max_dent_per_hit, base_radius, radius_per_delta_v;
     float lateral_scale, crumple_ratio, drag_fraction, noise_amount, bulge, bulge_down_share, max_displacement;
-    float low[3], cell[3], size[3], stiffest;
+    float clearance, underside, low[3], cell[3], size[3], stiffest;
 };
 
 struct Plan {
@@ -113,6 +113,7 @@ extern "C" __global__ void move_nodes(
         moved[2] -= sag;
         for (int a = 0; a < 3; a++) {
             moved[a] += push * p.direction[a] + swell * offset[a] + fold * p.drag[a];
+            if (a == 2) moved[a] = fmaxf(moved[a], -r.clearance - 0.75f * fmaxf(node[32] - r.underside, 0));
             size += moved[a] * moved[a];
         }
         const float kept = fminf(node[64] * rsqrtf(size), 1);

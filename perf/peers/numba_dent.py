@@ -96,6 +96,7 @@ def _move_tile(
         ux += push * dx + swell * x + fold * sx
         uy += push * dy + swell * y + fold * sy
         uz += push * dz + swell * z + fold * sz - sag
+        uz = max(uz, -p.clearance - F(0.75) * max(nodes[node + np.uint64(32)] - p.underside, F(0)))
         kept = min(nodes[node + np.uint64(64)] / math.sqrt(ux * ux + uy * uy + uz * uz + F(1e-20)), F(1))
         tile[lane], tile[lane + 16], tile[lane + 32] = ux * kept, uy * kept, uz * kept
         tile[lane + 48] = min(tile[lane + 48] + weight * weight * wear, F(1))

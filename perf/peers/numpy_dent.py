@@ -108,6 +108,7 @@ class NumpyFleet:
         moved += np.stack([direction, plans["drag"], plans["down"]], axis=2) @ np.stack(
             [push, fold, fold * distance], axis=1
         )
+        np.maximum(moved[:, 2], -p.clearance - 0.75 * np.maximum(nodes[:, 2] - p.underside, 0), out=moved[:, 2])
         moved *= np.minimum(nodes[:, 4] / np.sqrt(np.einsum("ncm,ncm->nm", moved, moved) + 1e-20), 1)[:, None]
         np.minimum(state[:, 3] + weight * weight * wear, 1, out=state[:, 3])
         windows[plans["body"], :, i, j, k] = state.reshape(count, 4, *window)

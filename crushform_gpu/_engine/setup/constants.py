@@ -97,6 +97,7 @@ def _definitions(variants: Variants, judged_boxes: int) -> Array:
         own["resolution"], own["lattice_low"], own["cell"] = layout.resolution, layout.bounds_cm[0], layout.cell_cm
         own["box_low"], own["box_high"] = kind.model.bounds_cm
         own["mass_kg"], own["bumper_height"] = kind.model.mass_kg, kind.model.bumper_height_cm
+        own["clearance"], own["underside"] = shapes.underside(kind)
         own["pane_count"], own["greatest_stiffness"] = len(kind.panes), node_limits(kind)[0].max()
         own["least_cap"] = shapes.rest_tiles(kind)[:, -1].min()
         own["box_count"] = judged_boxes * (values["vehicle.glass"] or values["profile.hinged_parts"])

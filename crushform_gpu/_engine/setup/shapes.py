@@ -8,7 +8,7 @@ from crushform_gpu._arrays import Array
 from crushform_gpu._inputs.checks import node_limits
 from crushform_gpu._inputs.kinds import Kind
 from crushform_gpu._inputs.plan import Plan
-from crushform_gpu._models.model import Model
+from crushform_gpu._models.model import WHEEL_TAG, Model
 from crushform_gpu._models.surface import Surface, sample_surface
 from crushform_gpu._sample_counts import PANE_GRID
 from crushform_gpu.kernels.aim import TARGET_ROWS
@@ -35,6 +35,13 @@ def rest_tiles(kind: Kind) -> Array:
     channels = [kind.layout.nodes, stiffness[..., None], np.minimum(cap, _NO_CAP)[..., None]]
     tiles[tile_of(i, j, k, ny, nz), :, lane_of(j, k)] = np.concatenate(channels, axis=-1)
     return tiles
+
+
+def underside(kind: Kind) -> tuple[float, float]:
+    """[cm] The body's clearance, and the height of the first layer of nodes from there up."""
+    lowest = (mesh.vertices[:, 2].min() for mesh in kind.model.meshes if WHEEL_TAG not in mesh.tags)
+    clearance, layers = max(float(min(lowest, default=0)), 0.0), kind.layout.nodes[0, 0, :, 2]
+    return clearance, float(layers[min(np.searchsorted(layers, clearance), len(layers) - 1)])
 
 
 def targets(plan: Plan) -> tuple[Array, Array]:
