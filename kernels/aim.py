@@ -18,6 +18,7 @@ from crushform_gpu.kernels.algebra import (
     vector,
 )
 from crushform_gpu.kernels.constants import Constants
+from crushform_gpu.kernels.faces import least_delta_v
 from crushform_gpu.kernels.hashing import AIM, draw, key_of, mix
 from crushform_gpu.kernels.internals import ti
 from crushform_gpu.kernels.lattice import directory_words, in_cells
@@ -101,6 +102,11 @@ def _land(c: Constants, s: State, hit: Row, vehicle: Row, kind: Int) -> Any:
     return point, direction, has_target
 
 
+def is_drawn_for(hit: Row) -> Int:
+    """Whether it is an impact on the body, which is what `profile.chances` speak of."""
+    return (hit.outcome <= Outcome.NO_DENT.value) & (hit.kind == 0) & (hit.press_cm == 0)
+
+
 @func
 def _strike_glass(c: Constants, s: State, n: Int, hit: Row, is_outside: Int) -> None:
     half_width, half_height = vector(0.0, 0.0, 0.0), vector(0.0, 0.0, 0.0)
@@ -127,7 +133,8 @@ def _aim(c: Constants, s: State, n: Int, hit: Row, previous: Row) -> None:
     point, direction, has_target = _land(c, s, hit, vehicle, definition.kind)
     cells = in_cells(definition, point / vehicle.scale)
     is_outside = greatest(ti.max(-cells, cells - definition.resolution + 1)) > 1e-4
-    is_hard = hit.delta_v > definition.min_delta_v or hit.press_cm > 0 or hit.is_scrape != 0
+    hit.side = _side(definition, vehicle.scale, point, direction)
+    is_hard = hit.delta_v > least_delta_v(c, definition, hit) or hit.press_cm > 0 or hit.is_scrape != 0
     outcome = Outcome.NO_DENT.value
     if not has_target:
         outcome = Outcome.NO_TARGET.value
@@ -138,14 +145,14 @@ def _aim(c: Constants, s: State, n: Int, hit: Row, previous: Row) -> None:
         if vehicle.directory == 0:
             vehicle.directory = ti.atomic_add(s.counts.directory_words, directory_words(c, definition.tile_count))
     origin, heading = swept_pose(s.bodies[hit.body])
-    hit.side = _side(definition, vehicle.scale, point, direction)
     if hit.other < 0:
         note_force(hit, direction)
         hit.total_delta_v, hit.speeds = hit.delta_v, vector(length(s.bodies[hit.body].velocity), 0.0)
     hit.cell, hit.offset = s.bodies[hit.body].cell, origin + turned(level(point) / 100, heading)
     hit.point, hit.direction, hit.outcome = point, direction, outcome
     hit.progress = ti.select(outcome == Outcome.DENTS.value, Progress.WAITING.value, Progress.DENTED.value)
-    if has_target and definition.judges_glass != 0 and hit.is_scrape == 0:
+    is_left_to_chance = definition.has_glass_chances != 0 and hit.patch[0] > 0 and is_drawn_for(hit)
+    if has_target and definition.judges_glass != 0 and hit.is_scrape == 0 and not is_left_to_chance:
         _strike_glass(c, s, n, hit, is_outside)
 
 

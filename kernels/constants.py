@@ -5,6 +5,7 @@ Lengths in body space are cm, before the vehicle's scale. Lengths on the map are
 """
 
 from dataclasses import dataclass
+from enum import IntEnum
 
 from crushform_gpu.kernels.records import Record, floats, ints, setting
 from crushform_gpu.kernels.tables import Table
@@ -26,6 +27,10 @@ class Definition(Record):
     box_count = ints()  # boxes that are judged after a dent
     dents = ints()  # 0 or 1, the vehicle's switch included
     judges_glass = ints()
+    judges_parts = ints()
+    has_faces = ints()  # whose rows in `Constants.faces` change anything
+    has_chances = ints()
+    has_glass_chances = ints()
     greatest_stiffness = floats()  # of its zones
     least_cap = floats()
     mass_kg = floats()  # the model's
@@ -47,6 +52,9 @@ class Definition(Record):
     bulge = setting("profile.bulge")
     bulge_down_share = setting("profile.bulge_down_share")
     max_displacement = setting("profile.max_displacement")
+    taper = setting("profile.taper")
+    buckle = setting("profile.buckle")
+    tall_contacts = setting("profile.tall_contacts", "i4")
     breaks_props = setting("vehicle.breaks_props", "i4")
     brakes_after_crash = setting("vehicle.brakes_after_crash", "i4")
     tree_arm_min_speed_cm_s = setting("vehicle.tree_arm_min_speed_cm_s")
@@ -59,6 +67,44 @@ class Definition(Record):
     restitution = setting("world.restitution")
     contact_friction = setting("world.contact_friction")
     defer_steps = setting("world.collision_defer_frames", "i4")
+
+
+class Face(Record):
+    """A row for each kind and face: `profile.crush_by_face`."""
+
+    stiffness = floats()
+    extra_delta_v = floats()
+    narrowing = floats()
+    off_centre = floats()
+
+
+class Role(IntEnum):
+    """Of a unit that may fail by chance."""
+
+    NONE = 0
+    WINDSHIELD = 1
+    SIDE_WINDOW = 2
+    REAR_WINDOW = 3
+    DOOR = 4
+
+
+# For each outcome of `profile.chances`: whose it is, and whether it is the worse of their two.
+CURVE_PLACES = {
+    "windshield_damaged": (Role.WINDSHIELD, 0),
+    "windshield_holed": (Role.WINDSHIELD, 1),
+    "side_window_broken": (Role.SIDE_WINDOW, 1),
+    "rear_window_broken": (Role.REAR_WINDOW, 1),
+    "door_jammed": (Role.DOOR, 0),
+    "door_opened": (Role.DOOR, 1),
+}
+
+
+class Curve(Record):
+    """A row for each kind, role, its two outcomes, and face: the terms of a logit."""
+
+    base = floats()
+    per_delta_v = floats()
+    per_aside = floats()
 
 
 class Box(Record):
@@ -111,6 +157,7 @@ class PaneShape(Record):
     extent = floats(2)
     first_cell = ints()  # in `Constants.pane_cells`
     part = ints()  # -1: on the body
+    role = ints()
     first_shard_tile = ints()  # in `Constants.shard_tiles`
     shard_tile_count = ints()
     mesh_count = ints()
@@ -170,6 +217,7 @@ class PartShape(Record):
 
     low = floats(3)
     high = floats(3)
+    role = ints()
     lies_dented = ints()
     mount_count = ints()
     first_node = ints(3)  # of the cells that it lies in
@@ -266,6 +314,7 @@ class Constants:
     observer_count: int
     has_neighbours: bool  # whether any two bodies can meet
     has_posed: bool
+    has_chances: bool
     tries_every_pair: bool  # scenes are so small that this beats a grid
     is_small: bool  # a CPU does its light work sooner with no threads
     pane_slots: int
@@ -278,6 +327,9 @@ class Constants:
     scenes: Table  # SceneExtent
     definitions: Table  # Definition
     tiles: Table  # of each kind's undented lattice; see lattice.py
+    buckles: Table  # for each of those, its nodes' y and then z in a buckle of 1 cm
+    faces: Table  # Face
+    curves: Table  # Curve
     tile_boxes: Table  # for each of those, bit n says that a judged box n, n + 32, ... has a node in it
     boxes: Table  # Box
     thresholds: Table  # Threshold

@@ -6,6 +6,7 @@ from crushform_gpu.kernels.aim import aim_from, note_force
 from crushform_gpu.kernels.algebra import length, level, stacked, turned, unit, unturned, vector
 from crushform_gpu.kernels.blows import delta_vs
 from crushform_gpu.kernels.constants import Constants
+from crushform_gpu.kernels.faces import LEAST_WIDTH_CM
 from crushform_gpu.kernels.groups import clear_groups, join_group, sort_groups
 from crushform_gpu.kernels.internals import at, hold, ti
 from crushform_gpu.kernels.launch import Int, Kernel, Row, Vector, func, short_pass
@@ -15,6 +16,7 @@ from crushform_gpu.kernels.state import State, unless_stalled
 from crushform_gpu.kernels.trunks import STRIKE_HEIGHT_M
 
 _END_HEIGHT_SHARE = 0.62  # of a vehicle's height that its front or rear strikes with: up to the hood
+_CORNER_CM = 60.0  # the width of a tall contact that a corner makes, once it has crumpled
 
 
 def _own(both: Vector, is_b: Int) -> Any:
@@ -28,16 +30,24 @@ def _fill_hit(c: Constants, s: State, hit: Row, crash: Row, is_b: Int) -> None:
     point, push = ti.select(is_b, crash.point_b, crash.point_a) * 100, ti.select(is_b, crash.push_b, crash.push_a)
     scale, own = s.vehicles[body].scale, c.definitions[s.vehicles[body].definition]
     own_top = own.box_high[2] * scale[2]
-    top, strike = 0.0, own.bumper_height * scale[2]
+    top, corner_top, strike = 0.0, 0.0, own.bumper_height * scale[2]
     if other < c.vehicle_count:
         height, theirs = s.vehicles[other].scale[2], c.definitions[s.vehicles[other].definition]
         facing = ti.abs(ti.select(is_b, crash.push_a, crash.push_b))
         top = theirs.box_high[2] * height * ti.select(facing[0] > facing[1], _END_HEIGHT_SHARE, 1.0)
-        strike = theirs.bumper_height * height
+        corner_top, strike = theirs.box_high[2] * height * _END_HEIGHT_SHARE, theirs.bumper_height * height
     else:
         fixture = (other - c.vehicle_count) % c.fixture_count
         top, strike = c.fixture_heights[fixture], ti.select(fixture < c.wall_count, strike, STRIKE_HEIGHT_M * 100)
-    top, width = ti.min(top, own_top), crash.patch_width * 100
+    width = crash.patch_width * 100
+    if own.tall_contacts != 0 and width == 0:
+        if other < c.vehicle_count:
+            width, top = _CORNER_CM, ti.min(top, corner_top)
+        elif (other - c.vehicle_count) % c.fixture_count < c.wall_count:
+            width = _CORNER_CM
+        else:
+            width, top = ti.max(top, LEAST_WIDTH_CM), own_top  # a trunk's `top` is its diameter
+    top = ti.min(top, own_top)
     skin = on_skin(c, own.kind, side_pushed(push), point / level(scale)) * level(scale)
     hit.body, hit.other, hit.delta_v = body, other, _own(delta_vs(s, crash), is_b)
     hit.point = stacked(skin, ti.select(width > 0, top / 2, ti.min(strike, own_top)))

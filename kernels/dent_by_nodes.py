@@ -5,8 +5,16 @@ from typing import Any
 from crushform_gpu.kernels.aim import end_of_vehicle, leads_its_vehicle
 from crushform_gpu.kernels.algebra import vector
 from crushform_gpu.kernels.constants import Constants
-from crushform_gpu.kernels.dent_plan import Shape, bound_dent, carried_contact, foremost_skin, pressing, shape_dent
-from crushform_gpu.kernels.dent_rule import capped, displace, locate, squared_size
+from crushform_gpu.kernels.dent_plan import (
+    Shape,
+    bound_dent,
+    carried_contact,
+    foremost_skin,
+    pressing,
+    shape_crumple,
+    shape_dent,
+)
+from crushform_gpu.kernels.dent_rule import Node, capped, displace, locate, squared_size
 from crushform_gpu.kernels.hashing import key_of, mix, share
 from crushform_gpu.kernels.internals import assign, hold, ti
 from crushform_gpu.kernels.judge import crossed_word, may_cross, measure, newly_crossed, report_crossing
@@ -66,6 +74,13 @@ def _store(bank: Bank, word: Int, channels: list[Any]) -> None:
         assign(bank.tiles[word + channel * LANES], value)
 
 
+def _node(c: Constants, definition: Row, dent: Row, tile: Int, lane: Int) -> Node:
+    return Node(
+        lambda: share(mix(key_of(dent.noise_key), tile * LANES + lane)),
+        lambda: _channels(c.buckles, (definition.first_tile + tile) * 2 * LANES + lane, 2),
+    )
+
+
 @func
 def _own_tiles(s: State, bank: Bank, vehicle: Row, definition: Row, dent: Row, member: Int) -> None:
     number = member
@@ -92,8 +107,7 @@ def _move_nodes(
         moved = ti.static(_channels(bank.tiles, word, CHANNELS))
         place = locate(dent, rest, moved, is_patch)
         if place.nearness < 1:
-            noise = share(mix(key_of(dent.noise_key), tile * LANES + lane))
-            new = ti.static(displace(dent, place, rest, moved, noise, is_patch))
+            new = ti.static(displace(dent, place, rest, moved, _node(c, definition, dent, tile, lane), is_patch))
             _store(bank, word, capped(dent, rest, new))
             if squared_size(new) > dent.safe_depth * dent.safe_depth:
                 dent.is_deep = 1
@@ -146,6 +160,7 @@ def _plan(c: Constants, s: State, bank: Bank, hit: Row, dent: Row, member: Int) 
     team_barrier(dent.fence)
     if member == 0:
         vehicle = s.vehicles[hit.body]
+        shape_crumple(c, vehicle, hit, dent)
         dent.safe_depth, dent.is_deep = safe_depth(c.definitions[vehicle.definition], vehicle, hit), 0
         reach, shift = bound_dent(c, vehicle, dent), vector(0, 2, 2)
         dent.low, dent.high, dent.first_tile = reach.low, reach.high, reach.low >> shift

@@ -5,8 +5,15 @@ from typing import Any
 from crushform_gpu.kernels.aim import end_of_vehicle, leads_its_vehicle
 from crushform_gpu.kernels.algebra import greater, lesser, vector
 from crushform_gpu.kernels.constants import Constants
-from crushform_gpu.kernels.dent_plan import bound_dent, carried_contact, foremost_skin, pressing, shape_dent
-from crushform_gpu.kernels.dent_rule import capped, displace, locate, nearness_at_rest, squared_size
+from crushform_gpu.kernels.dent_plan import (
+    bound_dent,
+    carried_contact,
+    foremost_skin,
+    pressing,
+    shape_crumple,
+    shape_dent,
+)
+from crushform_gpu.kernels.dent_rule import Node, capped, displace, locate, nearness_at_rest, squared_size
 from crushform_gpu.kernels.hashing import key_of, mix, share, u32
 from crushform_gpu.kernels.internals import assign, at, hold, ti
 from crushform_gpu.kernels.judge import crossed_word, may_cross, measure, newly_crossed, report_crossing
@@ -43,6 +50,10 @@ def _depth(s: State, place: Int) -> Float:
 def _tile_noise(key: Any, tile: Int) -> Vector:
     keys = mix(key, vector(*(u32(lane) for lane in range(LANES))) + ti.cast(tile * LANES, ti.u32))
     return vector(*(share(at(keys, lane)) for lane in range(LANES)))
+
+
+def _nodes(c: Constants, key: Any, first_tile: Int, tile: Int) -> Node:
+    return Node(lambda: _tile_noise(key, tile), lambda: _channels(c.buckles.vectors, first_tile + tile, 2))
 
 
 @func
@@ -112,9 +123,8 @@ def _move_tiles(
             s.directories[directory + tile] = own
         rest = ti.static(_channels(c.tiles.vectors, first_tile + tile, REST_CHANNELS))
         moved = ti.static(_channels(bank.tiles.vectors, ti.abs(entry), CHANNELS))
-        new = ti.static(
-            displace(dent, locate(dent, rest, moved, is_patch), rest, moved, _tile_noise(key, tile), is_patch)
-        )
+        place = locate(dent, rest, moved, is_patch)
+        new = ti.static(displace(dent, place, rest, moved, _nodes(c, key, first_tile, tile), is_patch))
         depth = ti.sqrt(across_lanes(greater, squared_size(new)))
         deepest, boxes = greater(deepest, depth), boxes | c.tile_boxes[first_tile + tile]
         _store(bank, own, new)
@@ -164,6 +174,7 @@ def _apply(c: Constants, s: State, bank: Bank, task: Int, n: Int, hit: Row) -> I
         foremost, sample = foremost_skin(c, s, bank, hit, centre, 0, 1)
         centre, gain = pressing(c, s, hit, centre, foremost, sample)
     dent, vehicle, boxes, must_pause = shape_dent(c, s, hit, centre, gain), s.vehicles[hit.body], 0, 0
+    shape_crumple(c, vehicle, hit, dent)
     safe, deepest = safe_depth(c.definitions[vehicle.definition], vehicle, hit), 0.0
     reach = bound_dent(c, vehicle, dent)
     first, end = _list_tiles(c, s, bank, task, vehicle, reach)

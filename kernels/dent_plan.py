@@ -5,7 +5,8 @@ from typing import Any
 from crushform_gpu._sample_counts import SKIN_SAMPLES
 from crushform_gpu.kernels.algebra import across, clamp, cross, dot, greater, if_less, length, lesser, total, vector
 from crushform_gpu.kernels.constants import Constants
-from crushform_gpu.kernels.dent_rule import LEFT_SHARE
+from crushform_gpu.kernels.dent_rule import LEFT_SHARE, MOST_BUCKLE_CM, WRINKLE_SHARE
+from crushform_gpu.kernels.faces import along_face, asked_depth, contact_of, crumples
 from crushform_gpu.kernels.hashing import NOISE, key_of, mix
 from crushform_gpu.kernels.internals import ti
 from crushform_gpu.kernels.lanes import size_of
@@ -17,10 +18,14 @@ from crushform_gpu.kernels.views import LANES, Values
 
 # The falloff's steepest slope is 1.65 per fold, so a fold of this many depths keeps nodes in their order.
 LEAST_FOLD_DEPTHS = 1.8
+_LEAST_CRUMPLE_DEPTHS = 2.5  # the same for a crumple, whose slope is 2 at the skin
+_BUCKLES_FROM_CM = 10.0  # the bumper takes this much crush alone
 POINT_BULGE, PATCH_BULGE = 1.5, 4.0  # make each shape's bulge peak near a quarter of the depth at the defaults
 _POINT_BULGE_REACH, _PATCH_BULGE_REACH = 0.75, 2.0  # the most that a bulge of 1 moves a node, in depths
+_BUCKLE_REACH = 1.2  # the same for a buckle of 1 cm
 FOOTPRINT_SLACK_CM = 10.0  # skin samples this far outside a patch still count as under it
 _FLOOR_SLOPE = 0.75  # a node may sink by the body's clearance, and by this share of its height over the underside
+_PEAK_SHIFT = 4.0  # a contact that is a quarter of the way to a corner is deepest at its own outer edge
 _FAR = 1e30
 
 
@@ -48,6 +53,11 @@ class Shape(Record):
     scale = floats(3)
     deepest = floats()  # the furthest back that a patch presses, in the softest zone
     floor = floats(3)  # no node sinks below the lesser of the first, and the second x its rest height + the third
+    crumples = ints()  # else a patch presses flat, and the rest of these are 0
+    peak = floats()  # where it is deepest, sideways from the centre
+    half_peak = floats()  # it is as deep for half a cell each way, so that some node has all of its depth
+    tapering = floats()  # per cm beyond that
+    buckle = floats()  # of the hood or the rear deck
 
 
 @func
@@ -136,7 +146,7 @@ def shape_dent(c: Constants, s: State, hit: Row, centre: Vector, gain: Float) ->
     definition, scale, direction = c.definitions[vehicle.definition], vehicle.scale, hit.direction
     size, delta_v, half_patch = definition.resolution, hit.delta_v, hit.patch / 2
 
-    asked = definition.stiffness * ti.max(delta_v - definition.min_delta_v, 0.0)
+    asked = asked_depth(c, definition, vehicle, hit)
     depth = ti.min(asked, definition.max_dent_per_hit)
     if hit.press_cm > 0:
         asked, depth = hit.press_cm, hit.press_cm
@@ -152,7 +162,8 @@ def shape_dent(c: Constants, s: State, hit: Row, centre: Vector, gain: Float) ->
         definition.min_radius_in_cells * ti.max(cell[0], cell[1], cell[2]),
     )
     lateral, sideways = radius * definition.lateral_scale, across(direction)
-    fold = ti.max(ti.max(definition.crumple_ratio, LEAST_FOLD_DEPTHS) * depth_here, radius)
+    least_depths = ti.select(crumples(definition, hit), _LEAST_CRUMPLE_DEPTHS, LEAST_FOLD_DEPTHS)
+    fold = ti.max(ti.max(definition.crumple_ratio, least_depths) * depth_here, radius)
     swelling = definition.bulge * (1 - definition.bulge_down_share)
     swellings = swelling * ti.select(gain > 0, PATCH_BULGE, POINT_BULGE) / (lateral + half_patch * float(gain > 0))
     clearance = definition.clearance
@@ -167,7 +178,25 @@ def shape_dent(c: Constants, s: State, hit: Row, centre: Vector, gain: Float) ->
         noise_key=ti.bit_cast(mix(mix(key_of(vehicle.key), NOISE), vehicle.dent_count), ti.i32),
         cap=definition.max_displacement, scale=scale, deepest=depth * definition.greatest_stiffness / (1 - LEFT_SHARE),
         floor=vector(0 - clearance, -_FLOOR_SLOPE, _FLOOR_SLOPE * definition.underside - clearance) * scale[2],
+        crumples=0, peak=0.0, half_peak=0.0, tapering=0.0, buckle=0.0,
     )  # fmt: skip
+
+
+@func
+def shape_crumple(c: Constants, vehicle: Row, hit: Row, dent: Row) -> None:
+    """The last fields of a Shape, for a hit that crumples."""
+    definition = c.definitions[vehicle.definition]
+    if crumples(definition, hit):
+        contact, is_end = contact_of(definition, vehicle, hit), hit.side < 2
+        half = (contact.last - contact.first) / 2
+        # An end gives most towards its corner, beyond the rail; a side towards its middle, away from the axles.
+        peak = contact.first + half * (1 + clamp(_PEAK_SHIFT * contact.offset, -1.0, 1.0) * ti.select(is_end, 1, -1))
+        dent.crumples, dent.peak = 1, (peak - along_face(hit, hit.point)) * along_face(hit, dent.sideways)
+        dent.half_peak = dot(size_of(dent.sideways), definition.cell * vehicle.scale) / 2
+        dent.tapering = definition.taper * (1 - contact.evenness) / (half + 1 / dent.per_lateral)
+        lengthwise = ti.select(is_end, dent.direction[0] * dent.direction[0], 0.0)
+        asked = definition.buckle * ti.max(dent.depth - _BUCKLES_FROM_CM, 0.0) * lengthwise
+        dent.buckle = ti.min(asked, MOST_BUCKLE_CM)
 
 
 @func
@@ -194,6 +223,7 @@ def bound_dent(c: Constants, vehicle: Row, dent: Row) -> Values:
     vehicle.is_pressed |= int(is_patch)
     push, pull = direction * (deepest * ti.max(dent.gain, 1.0)), dent.drag * deepest
     aside = deepest * definition.bulge * ti.select(is_patch, _PATCH_BULGE_REACH, _POINT_BULGE_REACH)
+    aside += (_BUCKLE_REACH * dent.buckle + WRINKLE_SHARE * dent.noise_amount * deepest) * float(dent.crumples)
     vehicle.least = greater(least + lesser(push, 0.0) + lesser(pull, 0.0) - aside, 0 - dent.cap)
     vehicle.greatest = lesser(greatest + greater(push, 0.0) + greater(pull, 0.0) + aside, dent.cap)
     return Values(below=below, above=above, low=low, high=high)

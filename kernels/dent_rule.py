@@ -3,14 +3,28 @@
 `rest` is x, y, z, zone stiffness and zone cap; `moved` is x, y, z and scratch. A dent has the fields of a Shape.
 """
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from crushform_gpu.kernels.algebra import greater, lesser
 from crushform_gpu.kernels.internals import hold, ti
+from crushform_gpu.kernels.lanes import each_lane, size_of
+from crushform_gpu.kernels.launch import Static, func
 from crushform_gpu.kernels.views import Values
 
 _UNDER_THE_CAP = 1 - 3e-7  # rounding must not leave a capped node past its cap
 LEFT_SHARE = 0.03  # of its thickness, that metal keeps under a patch: a cell of none has no inside
+WRINKLE_SHARE = 0.4  # of its push, that a crumple moves a node up or down at a `noise_amount` of 1
+MOST_BUCKLE_CM = 40.0  # a car's hood has then folded double
+
+
+@dataclass(frozen=True)
+class Node:
+    """What only some dents need of a node. Each is traced where it is called, so the others do not pay for it."""
+
+    noise: Callable[[], Any]  # from 0 to 1
+    buckle: Callable[[], list[Any]]  # y and z
 
 
 def _above_zero(a: Any) -> Any:
@@ -58,18 +72,43 @@ def nearness_at_rest(dent: Values, rest: list[Any], is_patch: bool) -> Any:
     return place.off_face + inside * inside
 
 
-def displace(dent: Values, place: Values, rest: list[Any], moved: list[Any], noise: Any, is_patch: bool) -> list[Any]:
-    """The new `moved`, before any cap. `noise`, from 0 to 1, roughens a point hit."""
+def _crumple(dent: Values, place: Values, fold: Any, rise: Any, node: Node) -> list[Any]:
+    """A patch that gathers the metal behind it as a real body does: its push, its fold, and its buckle in y and z."""
+    beyond = _above_zero(size_of(place.sideways - dent.peak) - dent.half_peak)
+    spread, behind = hold(1 + beyond * dent.tapering), hold(1 + place.inside)
+    taper = hold(1 / (spread * spread))
+    # Nodes outside the skin carry its slope on, so that the skin between them moves by the whole depth.
+    gain = lesser(1 + _above_zero(0 - place.along) * (2 * dent.per_fold), dent.gain)
+    fold, noise, (outwards, upwards) = hold(fold * taper), hold(node.noise() - 0.5), node.buckle()
+    # A hood is one sheet, so it rises more evenly than the metal under it is crushed.
+    buckle = hold(lesser(_above_zero(1 - place.distance) * 2, 1.0) * dent.buckle * (0.5 + 0.5 / spread))
+    lift = lesser(buckle * upwards, _above_zero(upwards * MOST_BUCKLE_CM - rise))
+    wrinkle = hold(fold * noise * (2 * WRINKLE_SHARE * dent.noise_amount))
+    return [fold * gain / (behind * behind), fold, buckle * outwards * (1 + noise), lift + wrinkle]
+
+
+@func
+def _press_or_crumple(dent: Values, place: Values, depth: Any, whole: Any, rise: Any, node: Static) -> Any:
+    push = lesser(_above_zero(depth - place.along * (1 - LEFT_SHARE)), depth * dent.gain) * _falloff(place.off_face)
+    fold, outwards, upwards = whole, each_lane(0.0), each_lane(0.0)
+    if dent.crumples != 0:
+        push, fold, outwards, upwards = _crumple(dent, place, whole, rise, node)
+    return push, fold, outwards, upwards
+
+
+def displace(dent: Values, place: Values, rest: list[Any], moved: list[Any], node: Node, is_patch: bool) -> list[Any]:
+    """The new `moved`, before any cap."""
     depth, weight = hold(rest[3] * dent.depth), _falloff(place.distance)
     fold = hold(depth * weight)
     if is_patch:
-        push = lesser(_above_zero(depth - place.along * (1 - LEFT_SHARE)), depth * dent.gain) * _falloff(place.off_face)
+        push, fold, outwards, upwards = _press_or_crumple(dent, place, depth, fold, moved[2], node)
         swell = hold(fold * place.inside)
         widen, lift = hold(swell * place.sideways * dent.swelling[0]), hold(swell * place.upright * dent.swelling[1])
         bulge = [widen * dent.sideways[n] + lift * dent.upright[n] for n in range(2)] + [lift * dent.upright[2]]
+        bulge[1:] = bulge[1] + outwards, bulge[2] + upwards
     else:
         swell = hold(fold * dent.swelling[0])
-        push = fold * (1 - dent.noise_amount * noise) - swell * place.along
+        push = fold * (1 - dent.noise_amount * node.noise()) - swell * place.along
         bulge = [offset * swell for offset in place.offset]
     # The sag, like the rest of the bulge, stays square to the hit, so it never deepens the dent.
     sag = hold(fold * place.distance * dent.sagging)

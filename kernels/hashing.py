@@ -6,7 +6,7 @@ from crushform_gpu.kernels.internals import expression, hold, is_vector, ti
 from crushform_gpu.kernels.launch import Float, Int
 
 # What a vehicle's key is mixed with first, so that these draws are independent of each other.
-AIM, NOISE, SHARDS, FALL = range(4)
+AIM, NOISE, SHARDS, FALL, CHANCE = range(5)
 
 
 def u32(constant: int) -> Any:

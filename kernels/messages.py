@@ -67,24 +67,28 @@ class Signal(IntEnum):
     LINK_MEAN = 7
     FRAME_MAX = 8
     LINK_MAX = 9
-    PART_MEAN = 10  # of a part, by a dent
-    PIN_MAX = 11
-    PART_MAX = 12
-    SLAMMED = 13  # of a part, by its swing
-    TORN_BY_FORCE = 14
-    TORN_BY_TORQUE = 15
-    SHAKEN_OFF = 16
-    TRUNK_HIT = 17  # of a trunk
-    FELLED = 18
-    BENT = 19
-    PAST_RELEASE = 20
-    LANDED = 21
-    LANDED_SOFTLY = 22
-    STOPPED = 23
-    RESTED = 24
-    KEPT_DOWN = 25
-    FREE_TO_RISE = 26
-    SHARD_IMPACT = 27  # of a burst
+    CHANCE_BREAKS = 10
+    CHANCE_CRACKS = 11
+    PART_MEAN = 12  # of a part, by a dent
+    PIN_MAX = 13
+    PART_MAX = 14
+    CHANCE_OPENS = 15
+    CHANCE_JAMS = 16
+    SLAMMED = 17  # of a part, by its swing
+    TORN_BY_FORCE = 18
+    TORN_BY_TORQUE = 19
+    SHAKEN_OFF = 20
+    TRUNK_HIT = 21  # of a trunk
+    FELLED = 22
+    BENT = 23
+    PAST_RELEASE = 24
+    LANDED = 25
+    LANDED_SOFTLY = 26
+    STOPPED = 27
+    RESTED = 28
+    KEPT_DOWN = 29
+    FREE_TO_RISE = 30
+    SHARD_IMPACT = 31  # of a burst
 
 
 class Report(Record):

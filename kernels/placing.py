@@ -85,7 +85,7 @@ def start_vehicles(s: State, starts: Any, count: Int) -> None:
         body.generation, body.is_shaken = body.generation + 1, 0
         vehicle.definition, vehicle.key, vehicle.scale = start.definition, start.key, start.scale
         vehicle.aim_count, vehicle.dent_count, vehicle.repairs, vehicle.has_pose = 0, 0, 0, 0
-        vehicle.given_mass_kg, vehicle.is_posed = 0.0, start.is_posed
+        vehicle.given_mass_kg, vehicle.chance_count, vehicle.is_posed = 0.0, 0, start.is_posed
         enlist(s, start.body)
 
 

@@ -90,6 +90,7 @@ class Vehicle(Record, align=8, by_column=True):
     path_steps = ints()  # since the pose that its path starts from; 0: it has just appeared
     given_mass_kg = added(floats())  # with a pose; 0: none
     is_pressed = added(ints())  # by a patch, since its last repair
+    chance_count = added(ints())  # hits that drew for glass and latches
 
 
 class PartState(IntEnum):

@@ -19,7 +19,6 @@ from crushform_gpu.kernels.lattice import (
     lane_of,
     rest_word,
     take_tile,
-    tile_of,
     word_of,
 )
 from crushform_gpu.kernels.launch import Float, Int, Row, Vector, func, team_barrier
@@ -39,6 +38,10 @@ def safe_depth(definition: Row, vehicle: Row, hit: Row) -> Float:
     """[cm] A dent that leaves no node further than this from its rest is not checked. Ask before `bound_dent`."""
     is_again = (vehicle.is_pressed != 0) | ((hit.patch[0] > 0) & (least(vehicle.least - vehicle.greatest) < 0))
     return least(definition.cell * vehicle.scale) * ti.select(is_again, _SAFE_DEPTH_ONCE_PRESSED, _SAFE_DEPTH)
+
+
+def _moved(s: State, bank: Bank, lattice: Values, node: Vector) -> Vector:
+    return displacement_at(bank, word_at(s, lattice, node))
 
 
 @func
@@ -79,8 +82,8 @@ def _open_corner(
     bits = vector(corner >> 2, corner >> 1 & 1, corner & 1)
     node, turn = cell + bits, 1 - 2 * bits
     along_x, along_y, along_z = node + vector(turn[0], 0, 0), node + vector(0, turn[1], 0), node + vector(0, 0, turn[2])
-    own, at_x = displacement_at(bank, word_at(s, lattice, node)), displacement_at(bank, word_at(s, lattice, along_x))
-    at_y, at_z = displacement_at(bank, word_at(s, lattice, along_y)), displacement_at(bank, word_at(s, lattice, along_z))
+    own, at_x = _moved(s, bank, lattice, node), _moved(s, bank, lattice, along_x)
+    at_y, at_z = _moved(s, bank, lattice, along_y), _moved(s, bank, lattice, along_z)
     x = (at_x - own) * lattice.per_cell + vector(float(turn[0]), 0.0, 0.0)
     y = (at_y - own) * lattice.per_cell + vector(0.0, float(turn[1]), 0.0)
     z = (at_z - own) * lattice.per_cell + vector(0.0, 0.0, float(turn[2]))

@@ -14,7 +14,7 @@ def wrap_env(
     env: Any,
     *,
     model: str = "sedan",
-    profile: str = "nhtsa",
+    profile: str = "field",
     settings: Mapping[str, Any] | None = None,
     backend: str | None = None,
 ) -> Any:
@@ -33,7 +33,7 @@ def follow_sumo(
     connection: Any,
     *,
     slots: int = 10_000,
-    profile: str = "nhtsa",
+    profile: str = "field",
     settings: Mapping[str, Any] | None = None,
     backend: str = "auto",
 ) -> "Tracker":

@@ -35,7 +35,7 @@ class Tracker:
         *,
         slots: int | Mapping[str, int] = 256,
         scenes: int = 1,
-        profile: str = "nhtsa",
+        profile: str = "field",
         settings: Mapping[str, Any] | None = None,
         backend: str = "auto",
     ) -> None:

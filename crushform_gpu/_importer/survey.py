@@ -18,7 +18,7 @@ from crushform_gpu._importer.wheels import find_wheels
 from crushform_gpu._importer.workbench import Workbench
 from crushform_gpu._models.assembly import assemble, body_axes, check_size, mass_for_size, size_along
 from crushform_gpu._models.mesh_reading import read_mesh_file
-from crushform_gpu._models.model import Model
+from crushform_gpu._models.model import WHEEL_TAG, Model
 from crushform_gpu._models.model_spec import MAX_PANES, parse_spec
 from crushform_gpu._models.pieces import Piece
 
@@ -106,7 +106,7 @@ def _units(bench: Workbench, findings: list[Finding]) -> dict[str, Any]:
         findings.append(
             Finding("parts", "none: no mesh is named as a door, hood, trunk or bumper; the body still dents")
         )
-    return {"tags": {"wheel": _names(wheels)} if wheels else {}, "panes": panes, "parts": parts}
+    return {"tags": {WHEEL_TAG: _names(wheels)} if wheels else {}, "panes": panes, "parts": parts}
 
 
 def _names(pieces: list[Piece]) -> list[str]:

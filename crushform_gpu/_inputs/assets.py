@@ -10,6 +10,8 @@ from crushform_gpu._traffic.scene import TrafficScene
 if TYPE_CHECKING:
     from crushform_gpu._inputs.hit_log import HitLog
 
+FIRST_TRAFFIC_PROFILE = "nhtsa"  # that of a run which format 1 began
+
 
 @dataclass
 class Assets:
@@ -20,6 +22,7 @@ class Assets:
     props: dict[str, tuple[Mesh, ...]] = field(default_factory=dict)  # by "shard:reference" or "trunk:reference"
     hit_log: "HitLog | None" = None
     traffic: list[TrafficScene] = field(default_factory=list)
+    traffic_profile: str = "field"  # where the scenario names none
 
     def model(self, reference: str) -> Model:
         if reference not in self.models:

@@ -54,9 +54,10 @@ class Plan:
             for n, fleet in enumerate(scenario.fleet)
         ]
         logged = sorted({model for log in self.assets.traffic for model in set(log.vehicles["model"])})
-        self.traffic_kinds = {model: self._kind(model, scenario.profile or "nhtsa", None) for model in logged}
+        profile = scenario.profile or self.assets.traffic_profile
+        self.traffic_kinds = {model: self._kind(model, profile, None) for model in logged}
         if not self.kinds:
-            self._kind("sedan", scenario.profile or "nhtsa", None)  # logs in which nothing happens still give tables
+            self._kind("sedan", profile, None)  # logs in which nothing happens still give tables
         self.species: list[Species] = []
         for n, (tree, layer) in enumerate(zip(scenario.tree, tree_layers, strict=True)):
             with self._at(f"tree[{n}]"):

@@ -31,14 +31,14 @@ class Barrier:
             fleet=[Fleet(model=[self._reference], speed={"sweep": distinct.tolist()})],
             wall=[Wall(from_m=(wall_x, -50), to_m=(wall_x, 50), height_m=100)],
         )
-        with _no_notices(), World(scenario, self._backend) as world:
+        with no_notices(), World(scenario, self._backend) as world:
             world.step(_STEPS)
             stations = world.table("damage")[[f"c{n}_cm" for n in range(1, 7)]].to_numpy(float)
         return np.asarray(stations.reshape(-1, len(distinct), 6)[:, which])
 
 
 @contextmanager
-def _no_notices() -> Iterator[None]:
+def no_notices() -> Iterator[None]:
     """Each world reads the model again, and would repeat what was said of it the first time."""
     log = logging.getLogger("crushform_gpu")
     level = log.level

@@ -4,12 +4,14 @@ import json
 import logging
 import re
 import shutil
+from dataclasses import replace
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 
 from crushform_gpu._errors import CrushformError, InputError
 from crushform_gpu._files import replacing, unwritable
+from crushform_gpu._inputs.assets import FIRST_TRAFFIC_PROFILE
 from crushform_gpu._inputs.plan import Plan
 from crushform_gpu._runfile.datasets import FORMAT_VERSION
 from crushform_gpu._runfile.fingerprint import fingerprint
@@ -60,11 +62,20 @@ class CheckpointFolder:
 
     def _changed(self, digests: dict[str, str], is_other_release: bool) -> list[str]:
         """A traffic log's digest is of the crashes that were found in it, and a release may correct those."""
+        if digests.get("settings") != self._inputs["settings"]:
+            self._keep_first_profile(digests)
         changed = [name for name, digest in self._inputs.items() if digests.get(name) != digest]
         if changed == ["logs"] and is_other_release and self.plan.assets.traffic:
             _log.warning(f"{self.output}: another release read its logs, so they cannot be checked for changes")
             return []
         return changed
+
+    def _keep_first_profile(self, digests: dict[str, str]) -> None:
+        """A run of logs goes on with the default profile that it was begun with."""
+        if self.plan.scenario.traffic and not self.plan.scenario.profile:
+            plan = Plan(self.plan.scenario, replace(self.plan.assets, traffic_profile=FIRST_TRAFFIC_PROFILE))
+            if (inputs := fingerprint(plan))["settings"] == digests.get("settings"):
+                self.plan, self._inputs = plan, inputs
 
     def _output_stamp(self) -> list[int] | None:
         return [self.output.stat().st_size, self.output.stat().st_mtime_ns] if self.output.exists() else None

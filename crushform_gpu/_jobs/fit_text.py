@@ -1,6 +1,10 @@
 """A fit in words, and as a profile file."""
 
+import json
 import textwrap
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -29,17 +33,28 @@ def error_lines(fit: Fit) -> list[str]:
     return lines
 
 
-def profile_text(fit: Fit, note: str = "") -> str:
+def profile_text(table: Path, model_name: str, note: str, errors: list[str], profile: Mapping[str, Any]) -> str:
     about = (
-        f"Made by `crushform fit` from {fit.tests.path.name}, on the model {fit.model_name}.",
+        f"Made by `crushform fit` from {table.name}, on the model {model_name}.",
         note,
         "A fast approximate model: not finite elements, and not forensic evidence.",
-        *error_lines(fit),
+        *errors,
     )
     printable = ("".join(letter if letter.isprintable() else " " for letter in text) for text in about)
     lines = [f"# {line}" for text in printable for line in textwrap.wrap(text, _COMMENT_WIDTH, break_on_hyphens=False)]
     lines.append("[profile]")
-    for key, value in fit.profile.items():
+    for key, value in sorted(profile.items(), key=lambda item: isinstance(item[1], dict)):
         setting = SETTINGS[f"profile.{key}"]
-        lines.append(f"{key} = {value}  # [{setting.unit}] {setting.meaning}")
+        if isinstance(value, dict):
+            lines += ["", f"[profile.{key}]  # {setting.meaning}", *_table_lines("", value)]
+        else:
+            unit = f"[{setting.unit}] " if setting.unit else ""
+            lines.append(f"{key} = {json.dumps(value)}  # {unit}{setting.meaning}")
     return "\n".join(lines) + "\n"
+
+
+def _table_lines(path: str, table: Mapping[str, Any]) -> list[str]:
+    """A line for each innermost table, which holds numbers."""
+    if isinstance(next(iter(table.values())), dict):
+        return [line for key, inner in table.items() for line in _table_lines(f"{path}{key}.", inner)]
+    return [f"{path[:-1]} = {{ {', '.join(f'{key} = {value}' for key, value in table.items())} }}"]

@@ -8,7 +8,7 @@ import numpy as np
 from crushform_gpu._arrays import Array
 from crushform_gpu._errors import InputError
 from crushform_gpu._models.even_points import by_area
-from crushform_gpu._models.model import Model
+from crushform_gpu._models.model import WHEEL_TAG, Model
 from crushform_gpu._models.raster import MISS, Crossings, DepthMap, recess
 
 RAY_COUNT = 40_000  # over the three axes together: 2 cm apart on a car
@@ -36,7 +36,7 @@ class Triangles:
         kept = np.flatnonzero(length > 1e-10)
         if not len(kept):
             raise InputError(f"model {model.name!r} has no triangle with an area")
-        labels = np.array([(m.pane, m.part if m.pane < 0 else -1, "wheel" in m.tags) for m in meshes])
+        labels = np.array([(m.pane, m.part if m.pane < 0 else -1, WHEEL_TAG in m.tags) for m in meshes])
         pane, part, is_wheel = np.repeat(labels.T, [len(mesh.faces) for mesh in meshes], axis=1)[:, kept]
         unit = (normal[:, kept] / length[kept]).T
         return cls(corners.take(kept, axis=2), unit, length[kept] / 2, pane, part, is_wheel.astype(bool))

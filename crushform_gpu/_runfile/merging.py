@@ -15,10 +15,10 @@ from crushform_gpu._arrays import Array, ranges
 from crushform_gpu._files import require_disk
 from crushform_gpu._inputs.plan import Plan
 from crushform_gpu._runfile.datasets import FORMAT_VERSION, append
+from crushform_gpu._runfile.later_columns import read_column
 from crushform_gpu._runfile.opening import naming_damage, open_verified
 from crushform_gpu._runfile.stored_plan import write_plan
 from crushform_gpu._runfile.writing import writing
-from crushform_gpu._tables.columns import LATER_COLUMNS, blanks
 from crushform_gpu._tables.words import Event
 
 SLICE_BYTES = 1 << 24
@@ -105,9 +105,9 @@ def _merge_table(target: h5py.Group, groups: list[h5py.Group], between_slices: C
 
 
 def _read(table: dict[str, h5py.Dataset], name: str, rows: slice) -> Array:
-    if name in table or name not in LATER_COLUMNS.get(which := table["scene"].parent.name.rpartition("/")[2], ()):
+    if name in table:
         return table[name][rows]
-    return blanks(which, name, rows.stop - rows.start)
+    return read_column(table["scene"].parent.name.rpartition("/")[2], name, False, lambda own: table[own][rows])
 
 
 def _slices(tables: list[dict[str, h5py.Dataset]], most_rows: int) -> Iterator[Slice]:

@@ -16,9 +16,10 @@ from crushform_gpu._errors import CrushformError, InputError
 from crushform_gpu._inputs.plan import Plan
 from crushform_gpu._inputs.population import Population
 from crushform_gpu._inputs.scenario import Scenario
+from crushform_gpu._runfile.later_columns import read_column
 from crushform_gpu._runfile.opening import naming_damage, open_file
 from crushform_gpu._runfile.stored_plan import final_plan, read_scenario
-from crushform_gpu._tables.columns import HISTORY_TABLES, LATER_COLUMNS, STATE_TABLES, TABLES, blanks
+from crushform_gpu._tables.columns import HISTORY_TABLES, STATE_TABLES, TABLES
 from crushform_gpu._tables.reader import Reader
 
 if TYPE_CHECKING:
@@ -171,12 +172,11 @@ class Run(Reader):
             found = np.flatnonzero(np.isin(group["scene"][rows], scenes))
             first, end = (int(found[0]), int(found[-1]) + 1) if len(found) else (0, 0)
             rows, chosen = slice(rows.start + first, rows.start + end), found - first
-        return {
-            name: group[name][rows][chosen].astype(TABLES[table][name].dtype, copy=False)
-            if name in group or name not in LATER_COLUMNS.get(table, ())
-            else blanks(table, name, len(group["scene"][rows][chosen]))
-            for name in only or TABLES[table]
-        }
+
+        def read(name: str) -> Array:
+            return np.asarray(group[name][rows][chosen], TABLES[table][name].dtype)
+
+        return {name: read_column(table, name, name in group, read) for name in only or TABLES[table]}
 
     @cached_property
     def _index_columns(self) -> dict[str, Array]:

@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 
 from crushform_gpu._errors import InputError
-from crushform_gpu._inputs.assets import Assets
+from crushform_gpu._inputs.assets import FIRST_TRAFFIC_PROFILE, Assets
 from crushform_gpu._inputs.plan import Plan
 from crushform_gpu._inputs.scenario import Scenario
 from crushform_gpu._models.model import Model
@@ -55,6 +55,7 @@ def write_plan(file: h5py.File, plan: Plan) -> None:
         write_model(inputs.create_group(f"props/{number}"), Model("prop", 0, meshes))
     index: dict[str, Any] = {"models": list(assets.models), "props": list(assets.props), "presets": assets.presets}
     index["traffic"] = [log.source for log in assets.traffic]
+    index["traffic_profile"] = assets.traffic_profile
     if log := assets.hit_log:
         index["hit_log"] = {
             "targets": log.targets,
@@ -98,6 +99,7 @@ def read_assets(file: h5py.File, with_hit_log: bool = True) -> Assets:
     assets = Assets(
         models={name: read_model(inputs[f"models/{n}"]) for n, name in enumerate(index["models"])},
         presets=index["presets"],
+        traffic_profile=index.get("traffic_profile", FIRST_TRAFFIC_PROFILE),
         props={name: read_model(inputs[f"props/{n}"]).meshes for n, name in enumerate(index["props"])},
     )
     if with_hit_log and (log := index.get("hit_log")):

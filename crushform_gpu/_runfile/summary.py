@@ -10,6 +10,7 @@ _BROKEN = {
     "pane_cracked": "pane cracked",
     "pane_broken": "pane broken",
     "shards_thrown": "shard thrown",
+    "part_jammed": "door jammed",
     "part_swinging": "part loosened",
     "part_detached": "part off",
     "tree_yielded": "trunk yielded",

@@ -9,6 +9,11 @@ from crushform_gpu._text.text import snake_case
 
 _BOX = "[[x, y, z], [x, y, z]], least corner first"
 _NAMES = "a list of names"
+_INJURY_CURVES = {  # those of the `field` preset
+    "front": {"base": -9.751, "per_root_delta_v": 2.035},
+    "rear": {"base": -10.885, "per_root_delta_v": 2.292},
+    "side": {"base": -8.713, "per_root_delta_v": 1.913},
+}
 
 # fmt: off
 _PROFILE = (
@@ -44,6 +49,20 @@ _PROFILE = (
     S("profile.max_displacement", 60.0, "cm", "No node moves further.", "MaxDisplacement", above=True, high=1e4),
     S("profile.stiffness_zones", [], "cm", "Boxes that scale the depth and cap their nodes; a later one wins.",
       "StiffnessZones", shape=shapes.StiffnessZones, described="a list of { box, stiffness, max_depth }"),
+    S("profile.crush_by_face", {}, "", "How depth depends on the face, and on the contact's width and place.",
+      shape=shapes.CrushByFace, described="{ face = { stiffness, extra_delta_v, narrowing, off_centre } }"),
+    S("profile.taper", 0.0, "", "How fast a patch's crush falls from its deepest. Above 0, patches crumple.", high=10),
+    S("profile.buckle", 0.0, "", "Rise of the hood for each cm of an end's crush. Above 0, patches crumple.", high=2),
+    S("profile.tall_contacts", False, "", "A trunk or a corner strikes as a tall patch, and not as a point."),
+    S("profile.chances", {}, "", "Curves by which glass and latches fail, wherever a hit lands.",
+      shape=shapes.Chances, described="{ outcome = { face = { base, per_delta_v, per_aside } } }"),
+    S("profile.latches", False, "", "A dent past swing_threshold jams a door, and leaves a lid shut."),
+    S("profile.panel_toughness", 1.0, "", "Multiplies the depths that loosen, jam or take off a door or a lid.",
+      above=True, high=100),
+    S("profile.glass_toughness", 1.0, "", "Multiplies the frame and link depths that crack or break a pane.",
+      above=True, high=100),
+    S("profile.injury_curves", _INJURY_CURVES, "", "The curves that give injury_risk.",
+      shape=shapes.InjuryCurves, described="{ face = { base, per_root_delta_v } }"),
 )
 
 _GLASS = (
@@ -142,6 +161,8 @@ _HINGE = (
     S("hinge.spring_open_deg_s", 150.0, "degrees/s", "How fast a part springs open as it loosens.", high=1e4),
     S("hinge.swing_damping", 1.5, "1/s", "Share of its speed that a swing loses each second.", high=100),
     S("hinge.stop_restitution", 0.3, "", "Share of its speed that a part keeps at a stop.", high=0.95),
+    S("hinge.part_type", "auto", "", "For latches and chances. auto: by its name, size and hinge.",
+      choices=("auto", "door", "lid", "other")),
     S("hinge.slam_feedback_tag", "Crushform.Impact.Part.Slam", "", "Tag of part_stop_hit."),
 )
 

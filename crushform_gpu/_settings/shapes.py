@@ -1,7 +1,7 @@
 """The types of the settings that are not plain numbers, switches or words."""
 
 import math
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -39,12 +39,8 @@ HitResponses = dict[str, Annotated[Literal["cracked", "broken"], BeforeValidator
 BlockingTypes = list[Annotated[Literal["vehicle", "pawn", "physics_body"], BeforeValidator(_word)]]
 
 
-class StiffnessZone(BaseModel):
+class _Table(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
-    box: Box
-    stiffness: float = Field(1.0, ge=0, le=100)
-    max_depth: float | None = Field(None, ge=0)
 
     @model_validator(mode="before")
     @classmethod
@@ -52,4 +48,37 @@ class StiffnessZone(BaseModel):
         return {snake_case(key): value for key, value in data.items()} if isinstance(data, dict) else data
 
 
+class StiffnessZone(_Table):
+    box: Box
+    stiffness: float = Field(1.0, ge=0, le=100)
+    max_depth: float | None = Field(None, ge=0)
+
+
+class FaceCrush(_Table):
+    stiffness: float = Field(1.0, ge=0, le=100)
+    extra_delta_v: float = Field(0.0, ge=0, le=100)
+    narrowing: float = Field(0.0, ge=-1, le=1)
+    off_centre: float = Field(0.0, ge=-3, le=3)
+
+
+class Chance(_Table):
+    base: float = Field(ge=-100, le=100)
+    per_delta_v: float = Field(0.0, ge=0, le=100)
+    per_aside: float = Field(0.0, ge=-100, le=100)
+
+
+class InjuryCurve(_Table):
+    base: float = Field(ge=-100, le=100)
+    per_root_delta_v: float = Field(ge=0, le=100)
+
+
+_Face = Literal["front", "rear", "side"]
+_Outcome = Literal[
+    "windshield_damaged", "windshield_holed", "side_window_broken", "rear_window_broken", "door_jammed", "door_opened"
+]
+FACES: tuple[str, ...] = get_args(_Face)
+OUTCOMES: tuple[str, ...] = get_args(_Outcome)
 StiffnessZones = list[StiffnessZone]
+InjuryCurves = Annotated[dict[Annotated[_Face, BeforeValidator(_word)], InjuryCurve], Field(min_length=len(FACES))]
+CrushByFace = dict[Annotated[_Face, BeforeValidator(_word)], FaceCrush]
+Chances = dict[Annotated[_Outcome, BeforeValidator(_word)], dict[Annotated[_Face, BeforeValidator(_word)], Chance]]

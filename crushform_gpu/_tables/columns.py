@@ -112,6 +112,7 @@ TABLES: dict[str, dict[str, Column]] = {
         **_floats("m", "z_m", blank=np.nan),
         **_floats("", *_ROTATION, blank=np.nan),
         **_floats("cm", "centre_x_cm", "centre_y_cm", "centre_z_cm", blank=np.nan),
+        "jammed": _FLAG,
     },
     "shards": {
         **_OWNER,
@@ -146,6 +147,7 @@ TABLES: dict[str, dict[str, Column]] = {
         "side": _word("side"),
         "clock": Column(np.int16, "hours"),
         **_floats("cm", *CRUSH_COLUMNS),
+        **_floats("", "injury_risk"),
     },
     "skipped": {
         "scene": _COUNT,
@@ -162,9 +164,6 @@ STATE_TABLES = ("vehicles", "panes", "cracks", "parts", "shards", "trees", "dama
 HISTORY_TABLES = ("events", "hits", "skipped")  # in order of time, then of scene
 SPARSE_TABLES = ("panes", "parts", "damage")  # stored for damaged vehicles only
 NAMED_TABLES = ("vehicles", "hits", "damage")  # shown with the vehicle's name
-LATER_COLUMNS = {  # that files of format 1 lack
-    "hits": ("total_delta_v", "pdof_deg", "speed", "other_speed", "scrape_side", *SCRAPE_COLUMNS)
-}
 
 
 def empty(table: str) -> Columns:

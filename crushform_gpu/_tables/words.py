@@ -37,6 +37,7 @@ class Event(Words):
     TREE_LANDED = auto()
     TREE_SETTLED = auto()
     TREE_RESPAWNED = auto()
+    PART_JAMMED = auto()
 
 
 class Cause(Words):
@@ -52,6 +53,7 @@ class Cause(Words):
     FORCE = auto()
     TORQUE = auto()
     SHAKE = auto()
+    CHANCE = auto()
 
 
 class Level(Words):

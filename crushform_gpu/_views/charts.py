@@ -6,7 +6,7 @@ import numpy as np
 import plotly.graph_objects as go
 
 from crushform_gpu._arrays import Array, take
-from crushform_gpu._models.model import NO_UNIT
+from crushform_gpu._models.model import NO_UNIT, WHEEL_TAG
 from crushform_gpu._runfile.run import Run
 from crushform_gpu._tables.words import Attachment, Level
 from crushform_gpu._views.geometry import outline
@@ -80,9 +80,9 @@ def hit_map(run: Run, axis: int) -> go.Figure | None:
         hoverongaps=False,
         hovertemplate="%{z} hits at %{x:.0f}, %{y:.0f} cm<extra></extra>",
     )
-    groups: dict[Any, list[Array]] = {"body": [mesh.vertices for mesh in model.meshes if "wheel" not in mesh.tags]}
+    groups: dict[Any, list[Array]] = {"body": [mesh.vertices for mesh in model.meshes if WHEEL_TAG not in mesh.tags]}
     for mesh in model.meshes:
-        if mesh.pane != NO_UNIT or ("wheel" in mesh.tags and axis == 2):
+        if mesh.pane != NO_UNIT or (WHEEL_TAG in mesh.tags and axis == 2):
             groups.setdefault(mesh.name if mesh.pane == NO_UNIT else mesh.pane, []).append(mesh.vertices)
     rings = [outline(np.concatenate(group)[:, [0, axis]]) for group in groups.values() if group]
     drawing = closed_lines(rings, line={"color": "#7a8494", "width": 1}, hoverinfo="skip")

@@ -8,13 +8,15 @@ import numpy as np
 
 from crushform_gpu._arrays import Array, Columns, take
 from crushform_gpu._inputs.kinds import Kind
-from crushform_gpu._models.model import NO_UNIT
+from crushform_gpu._models.model import NO_UNIT, WHEEL_TAG
+from crushform_gpu._models.wheels import split_wheels
 from crushform_gpu._runfile.run import Run
 from crushform_gpu._tables.words import CRACK_STYLES, Attachment, Fate, Level
 from crushform_gpu._views.geometry import about, heading, matrices, vertex_normals
 from crushform_gpu._views.rows import rows_of, vectors
 
 _VERTICES_A_BATCH = 1 << 21
+_SWING_TRIES, _SLACK_CM = 17, 0.01
 
 
 class Shell:
@@ -30,6 +32,8 @@ class Shell:
         self.part = np.repeat(np.array([mesh.part for mesh in meshes], np.int32), counts)
         self.pane = np.repeat(np.array([mesh.pane for mesh in meshes], np.int32), counts)
         self.bends = np.repeat([kind.bends(mesh) for mesh in meshes], counts)
+        rolls = np.repeat([WHEEL_TAG in mesh.tags for mesh in meshes], counts) & self.bends & (self.part == NO_UNIT)
+        self.wheels = split_wheels(self.rest_cm, self.faces[rolls[self.faces[:, 0]]])
 
 
 shell_of = lru_cache(maxsize=16)(Shell)
@@ -110,7 +114,7 @@ def read_wrecks(run: Run, bodies: Array, time: float | None, posed: bool = True,
         skinned: dict[int, Array] = {}
         for number in np.unique(run._population.kind[batch]):
             own = batch[run._population.kind[batch] == number].tolist()
-            values = _skin(kinds[number], np.stack([lattices[body] for body in own]), slice(None))
+            values = _skin_whole(kinds[number], np.stack([lattices[body] for body in own]))
             skinned |= zip(own, values, strict=True)
         for body in batch.tolist():
             rows = {name: take(columns, columns["body"] == body) for name, columns in tables.items()}
@@ -125,15 +129,28 @@ def read_wrecks(run: Run, bodies: Array, time: float | None, posed: bool = True,
             yield wreck
 
 
-def _skin(kind: Kind, lattices: Array, vertices: Array | slice) -> Array:
-    shell = shell_of(kind)
-    rest = shell.rest_cm[vertices]
+def _at_points(kind: Kind, lattices: Array, points_cm: Array) -> Array:
     if not lattices.any():  # spares Taichi's start
-        return np.zeros((len(lattices), len(rest), 4), np.float32)
+        return np.zeros((len(lattices), len(points_cm), 4), np.float32)
     from crushform_gpu.kernels.skinning import skin
 
-    skinned = skin(lattices, kind.layout.bounds_cm, rest)
+    return skin(lattices, kind.layout.bounds_cm, points_cm)
+
+
+def _skin(kind: Kind, lattices: Array, vertices: Array | slice) -> Array:
+    shell = shell_of(kind)
+    skinned = _at_points(kind, lattices, shell.rest_cm[vertices])
     skinned[:, ~shell.bends[vertices]] = 0
+    return skinned
+
+
+def _skin_whole(kind: Kind, lattices: Array) -> Array:
+    """A wheel goes whole with its hub. The road holds it up, so a body that sinks comes down around it."""
+    skinned, wheels = _skin(kind, lattices, slice(None)), shell_of(kind).wheels
+    hubs = _at_points(kind, lattices, np.array([wheel.hub_cm for wheel in wheels]).reshape(-1, 3))[..., :3]
+    hubs[..., 2] = hubs[..., 2].clip(0)
+    for number, wheel in enumerate(wheels):
+        skinned[:, wheel.vertices, :3] = hubs[:, number, None]
     return skinned
 
 
@@ -167,8 +184,12 @@ def _swing_parts(wreck: Wreck, parts: Columns) -> None:
     for number in np.flatnonzero(parts["state"] == Attachment.SWINGING):
         part, own = wreck.kind.model.parts[number], wreck.shell.part == number
         mount = (part.mounts or (part.hinge,))[parts["mount"][number]]
-        pin, turn = mount.pin * wreck.scale, matrices(about(mount.axis, parts["angle_deg"][number]))
-        wreck.vertices_cm[own] = (wreck.vertices_cm[own] - pin) @ turn + pin
+        pin, closed = mount.pin * wreck.scale, wreck.vertices_cm[own]
+        for share in np.linspace(1, 0, _SWING_TRIES):  # a part of a body that has sunk comes to rest on the road
+            swung = (closed - pin) @ matrices(about(mount.axis, share * parts["angle_deg"][number])) + pin
+            if swung[:, 2].min() >= min(closed[:, 2].min(), 0) - _SLACK_CM:
+                break
+        wreck.vertices_cm[own] = swung
 
 
 def _lay_lost_parts(wreck: Wreck, parts: Columns, shapes: dict[int, Array], depth: float) -> None:

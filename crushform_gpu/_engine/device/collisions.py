@@ -124,6 +124,7 @@ class Collisions:
             if self._exchange.may_have(counts.ended):
                 self._denting.reserve(self._state.hit_room)
                 make_hits(self._c, self._state, is_logged)
+                self._denting.draw(self._state.hits)
                 self._denting.dent(self._state.hits, not is_logged)
 
         return Phase(launch, lambda: self._reserve_hits(3 * counts.ended + counts.scrapes))

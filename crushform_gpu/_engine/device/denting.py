@@ -6,6 +6,7 @@ from crushform_gpu._engine.device.lattices import Lattices
 from crushform_gpu._engine.setup.setup import Setup
 from crushform_gpu.kernels import runtime
 from crushform_gpu.kernels.aim import aim_hits
+from crushform_gpu.kernels.chances import draw_chances
 from crushform_gpu.kernels.dent_by_nodes import TeamDent, dent_by_nodes
 from crushform_gpu.kernels.dent_by_tiles import dent_by_tiles
 from crushform_gpu.kernels.messages import HitRow, Report
@@ -30,7 +31,9 @@ class Denting:
 
     def reserve(self, hits: int) -> None:
         # A box reports at most twice between repairs.
-        self._exchange.expect_reports("hits", hits + min(hits, 2 * self._c.vehicle_count) * self._c.slots.mounts)
+        of_boxes = min(hits, 2 * self._c.vehicle_count) * self._c.slots.mounts
+        by_chance = hits * (self._c.pane_slots + self._c.part_slots) * self._c.has_chances
+        self._exchange.expect_reports("hits", hits + of_boxes + by_chance)
         self._lattices.reserve(hits)
         if not runtime.on_cpu():
             self._dents.reserve(hits)
@@ -43,6 +46,12 @@ class Denting:
 
     def aim(self, hits: Table, count: int) -> None:
         aim_hits(self._c, self._state, hits, count)
+        self.draw(hits)
+
+    def draw(self, hits: Table) -> None:
+        """For the glass and latches of hits that have just been aimed."""
+        if self._c.has_chances:
+            draw_chances(self._c, self._state, hits)
 
     def dent(self, hits: Table, has_crashed: bool) -> None:
         """Those that wait. `has_crashed` is for the crashes of vehicles that the engine moves."""

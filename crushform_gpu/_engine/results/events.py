@@ -108,7 +108,8 @@ class Events:
         kind, sizes = np.concatenate(kinds), [len(block) for block in blocks]
         reports, note = joined(list(blocks)), np.arange(len(blocks)).repeat(sizes)
         population, settings, plan = self._setup.population, self._setup.settings, self._setup.plan
-        vehicle, unit, is_tree = reports["owner"].copy(), reports["unit"].copy(), kind >= Event.TREE_HIT
+        vehicle, unit = reports["owner"].copy(), reports["unit"].copy()
+        is_tree = (kind >= Event.TREE_HIT) & (kind <= Event.TREE_RESPAWNED)
         owner = 2 * vehicle
         if has_trees := is_tree.any():
             owner[is_tree] = 2 * (population.starts + population.sizes)[vehicle[is_tree] // plan.tree_count] - 1

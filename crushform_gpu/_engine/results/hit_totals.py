@@ -5,6 +5,7 @@ import numpy as np
 from crushform_gpu._arrays import Array, Columns, concatenate, marks, take
 from crushform_gpu._engine.setup.setup import Setup
 from crushform_gpu._engine.stored import Saved, Stored, named
+from crushform_gpu._tables.injury import InjuryCurves
 from crushform_gpu.kernels.messages import Outcome
 from crushform_gpu.kernels.records import joined
 
@@ -14,12 +15,14 @@ _MOST_NOTED = 1 << 18  # hits
 class HitTotals:
     def __init__(self, setup: Setup) -> None:
         self._population, count = setup.population, setup.population.count
+        self._injuries = InjuryCurves([kind.values["profile.injury_curves"] for kind in setup.plan.kinds])
         self._noted: list[Array] = []
         self._noted_count = 0
         self._totals: Columns = {
-            "count": np.zeros(count, np.int32),  # since the last repair, as are the next three
+            "count": np.zeros(count, np.int32),  # since the last repair, as are the next four
             "max_delta_v": np.zeros(count, np.float32),
             "hardest": np.zeros(count, np.int8),  # that hit's side code x 16 + its clock hour
+            "injury_risk": np.zeros(count, np.float32),  # the greatest of any of its hits
             "is_dented": np.zeros(count, bool),
             "version": np.zeros(count, np.int32),  # counts changes of its lattice
         }
@@ -58,6 +61,8 @@ class HitTotals:
         self._tally["hits_applied"] += len(hits)
         self._tally["hits_capped"] += int(np.count_nonzero(hits["capped"]))
         delta_v, best = hits["delta_v"].copy(), totals["max_delta_v"]
+        risk = self._injuries.risk(self._population.kind[body], hits["side"], np.where(hits["kind"], 0, delta_v))
+        np.maximum.at(totals["injury_risk"], body, risk)
         harder = np.flatnonzero((hits["kind"] == 0) & ((delta_v > best[body]) | (totals["hardest"][body] == 0)))
         np.maximum.at(best, body[harder], delta_v[harder])
         hardest = harder[delta_v[harder] == best[body[harder]]][::-1]  # of equals the first, which is written last
@@ -65,7 +70,7 @@ class HitTotals:
 
     def clear(self, vehicles: Array) -> None:
         self["version"][vehicles] += self["is_dented"][vehicles]
-        for name in ("count", "max_delta_v", "hardest", "is_dented"):
+        for name in ("count", "max_delta_v", "hardest", "injury_risk", "is_dented"):
             self._totals[name][vehicles] = 0
 
     def end_call(self) -> None:
@@ -95,7 +100,11 @@ class HitTotals:
 
     def restore(self, stored: Stored, tally: dict[str, int]) -> None:
         """Takes its own counts out of the tally."""
-        stored.under("hit_totals").fill(**self._totals)
+        group, totals = stored.under("hit_totals"), self._totals
+        group.fill(**{name: values for name, values in totals.items() if name != "injury_risk" or group.has(name)})
+        if not group.has("injury_risk"):  # format 1 knows only the hardest hit
+            sides = totals["hardest"] // 16 - 1
+            totals["injury_risk"][:] = self._injuries.risk(self._population.kind, sides, totals["max_delta_v"])
         self._tally = {name: tally.pop(name, 0) for name in self._tally}
         for name, blocks in (("recent_hits", self._recent), ("last_call_hits", self._last_call)):
             blocks[:] = filter(None, [stored.columns(name)])

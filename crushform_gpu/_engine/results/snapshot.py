@@ -154,7 +154,7 @@ class Snapshot:
             "state": hinges.attachment[rows],
             "cause": hinges.cause[rows],
         }
-        columns |= {"angle_deg": np.degrees(swing["angle"]), "mount": swing["mount"]}
+        columns |= {"angle_deg": np.degrees(swing["angle"]), "mount": swing["mount"], "jammed": hinges.are_jammed(rows)}
         columns |= spread("max_cm mean_cm", readings[owner, part]) | {"pin_cm": readings[owner, c.part_slots + part, 0]}
         if len(places := np.flatnonzero(columns["state"] == Attachment.DETACHED)):
             lost = self._parts.whereabouts(rows[places])
@@ -172,6 +172,7 @@ class Snapshot:
         }
         columns |= self._owners(vehicles) | {"side": side, "clock": clock}
         columns |= {"hits": totals["count"][vehicles], "max_delta_v": totals["max_delta_v"][vehicles]}
+        columns["injury_risk"] = totals["injury_risk"][vehicles]
         level, attachment = (
             self._glass.level.reshape(-1, c.pane_slots),
             self._hinges.attachment.reshape(-1, c.part_slots),

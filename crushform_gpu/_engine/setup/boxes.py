@@ -8,6 +8,7 @@ import numpy as np
 from crushform_gpu._arrays import Array
 from crushform_gpu._engine.setup import samples
 from crushform_gpu._engine.setup.samples import Samples
+from crushform_gpu._engine.setup.shapes import part_types
 from crushform_gpu._engine.setup.variants import Variants
 from crushform_gpu._inputs.kinds import Kind
 from crushform_gpu._models.layout import Layout
@@ -63,7 +64,8 @@ class Boxes:
             for slot, zone in enumerate(samples.zones(kind)):
                 self._add(number, slots.zones + slot, zone)
 
-    def _add(self, kind: int, slot: int, own: Samples, count: Any = None, **limits: Any) -> None:
+    def _add(self, kind: int, slot: int, own: Samples, count: Any = None, times: Any = 1, **limits: Any) -> None:
+        """`times` multiplies the `limits` on its max and mean."""
         if not len(own.points):
             return
         layout = self._variants.plan.kinds[kind].layout
@@ -77,7 +79,7 @@ class Boxes:
         row["rim"], row["tile_count"], row["low"], row["high"] = own.rim, len(tiles), nodes.min(0), nodes.max(0)
         thresholds["sample_count"] = len(own.points) if count is None else count
         for reading, value in limits.items():
-            thresholds[reading] = self._variants.of([value])[:, 0]
+            thresholds[reading] = self._variants.of([value, times]).prod(axis=1, dtype=float)
             self.tile_boxes[kind][tiles] |= 1 << slot % 32
         self.points.append(np.resize(own.points, ((block[-1] + 1) * LANES, 3)))
         self.block_sizes.append(np.bincount(block))
@@ -95,18 +97,22 @@ class Boxes:
                     "max": values[f"glass.{rule}_crack_displacement_cm"],
                     "mean": values[f"glass.{rule}_break_displacement_cm"],
                 }
-                self._add(number, slot + n, own, **(limits if kind.values["vehicle.glass"] else {}))
+                limits = limits if kind.values["vehicle.glass"] else {}
+                self._add(number, slot + n, own, times=kind.values["profile.glass_toughness"], **limits)
 
     def _add_parts(self, number: int, kind: Kind, mount_slots: int) -> None:
-        for n, (part, values) in enumerate(zip(kind.model.parts, kind.parts, strict=True)):
+        for n, (part, values, sort) in enumerate(zip(kind.model.parts, kind.parts, part_types(kind), strict=True)):
+            times = 1 if sort == "other" else kind.values["profile.panel_toughness"]
             over_box = {"max": values["hinge.swing_threshold"], "mean": values["hinge.detach_mean_threshold"]}
             at_pin = {"max": values["hinge.detach_pin_threshold"]}
+            if sort == "lid" and kind.values["profile.latches"]:
+                del over_box["max"]
             if not kind.values["profile.hinged_parts"]:
                 over_box = at_pin = {}
-            self._add(number, self.slots.parts + n, samples.on_part(kind, n), **over_box)
+            self._add(number, self.slots.parts + n, samples.on_part(kind, n), times=times, **over_box)
             radius = self._variants.of([values["hinge.pin_radius"]])[:, 0]
             pins = [(self.slots.pins + n, part.hinge, at_pin)]
             pins += [(self.slots.mounts + n * mount_slots + slot, mount, {}) for slot, mount in enumerate(part.mounts)]
             for slot, mount, limits in pins:
                 own, distance = samples.near_pin(kind, n, np.array(mount.pin), radius.max(), slot >= self.slots.mounts)
-                self._add(number, slot, own, np.searchsorted(distance, radius, "right").clip(1), **limits)
+                self._add(number, slot, own, np.searchsorted(distance, radius, "right").clip(1), times, **limits)

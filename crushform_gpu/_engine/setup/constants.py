@@ -7,7 +7,7 @@ import numpy as np
 
 from crushform_gpu._arrays import Array
 from crushform_gpu._engine.geometry import in_cells, placed
-from crushform_gpu._engine.setup import shapes
+from crushform_gpu._engine.setup import crumpling, shapes
 from crushform_gpu._engine.setup.boxes import Boxes
 from crushform_gpu._engine.setup.variants import Source, Variants
 from crushform_gpu._inputs.checks import node_limits
@@ -51,6 +51,7 @@ def build_constants(population: Population, variants: Variants) -> k.Constants:
         observer_count=len(plan.scenario.observer),
         has_neighbours=largest > 1 and bool(plan.scenario.fleet),
         has_posed=any(fleet.posed for fleet in plan.scenario.fleet),
+        has_chances=any(kind.values["profile.chances"] for kind in kinds),
         tries_every_pair=largest <= SMALL_SCENE,
         pane_slots=variants.pane_slots,
         part_slots=variants.part_slots,
@@ -61,6 +62,9 @@ def build_constants(population: Population, variants: Variants) -> k.Constants:
         scenes=Table.of(k.SceneExtent, scenes),
         definitions=Table.of(k.Definition, _definitions(variants, boxes.slots.mounts)),
         tiles=Table.of(floats(), np.concatenate([shapes.rest_tiles(kind) for kind in kinds])),
+        buckles=Table.of(floats(), np.concatenate([crumpling.buckles(kind) for kind in kinds])),
+        faces=Table.of(k.Face, crumpling.faces(kinds)),
+        curves=Table.of(k.Curve, crumpling.curves(kinds)),
         tile_boxes=Table.of(ints(), np.concatenate(boxes.tile_boxes).view(np.int32)),
         boxes=Table.of(k.Box, boxes.rows),
         thresholds=Table.of(k.Threshold, boxes.thresholds),
@@ -102,6 +106,9 @@ def _definitions(variants: Variants, judged_boxes: int) -> Array:
         own["least_cap"] = shapes.rest_tiles(kind)[:, -1].min()
         own["box_count"] = judged_boxes * (values["vehicle.glass"] or values["profile.hinged_parts"])
         own["dents"], own["judges_glass"] = is_on and values["profile.dents"], is_on and values["vehicle.glass"]
+        own["judges_parts"], own["has_faces"] = values["profile.hinged_parts"], bool(values["profile.crush_by_face"])
+        roles = {k.CURVE_PLACES[outcome][0] for outcome in values["profile.chances"]}
+        own["has_chances"], own["has_glass_chances"] = is_on and bool(roles), bool(roles - {k.Role.DOOR})
         own["dirt_per_km"] *= is_on
     return rows
 

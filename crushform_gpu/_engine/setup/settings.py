@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from crushform_gpu._arrays import Array
+from crushform_gpu._engine.setup.shapes import part_types
 from crushform_gpu._engine.setup.variants import Source, Variants
 from crushform_gpu._inputs.kinds import Values
 from crushform_gpu._tables.words import CRACK_STYLES, Event, tree_tag
 
 _PANE_TAGS = {Event.PANE_CRACKED: "crack", Event.PANE_BROKEN: "break", Event.SHARD_IMPACT: "shard"}
-_PART_EVENTS = (Event.PART_SWINGING, Event.PART_STOP_HIT, Event.PART_DETACHED, Event.PART_REATTACHED)
+_PART_EVENTS = (Event.PART_SWINGING, Event.PART_STOP_HIT, Event.PART_DETACHED, Event.PART_REATTACHED, Event.PART_JAMMED)
 _TREE_TAGS = {Event.TREE_HIT: "hit", Event.TREE_YIELDED: "yield", Event.TREE_LANDED: "land"}
 
 
@@ -26,6 +27,8 @@ class Settings:
     # By definition and pane slot.
     cracks_before_break: Array
     crack_style: Array
+    # By kind and part slot: a dent past its swing threshold jams it.
+    is_latched_door: Array
     # By variant and species.
     passing_steps: Array  # from a yield until it lets vehicles through; 0: never
     respawn_steps: Array  # 0: never
@@ -63,6 +66,7 @@ def resolve_settings(variants: Variants, words: dict[str, tuple[str, ...]]) -> S
         mass_kg=flat(vehicles, "vehicle.mass_kg"),
         cracks_before_break=flat(panes, "glass.cracks_before_break").astype(np.int32),
         crack_style=flat(panes, lambda own: CRACK_STYLES.index(own["glass.crack_style"])),
+        is_latched_door=_latched_doors(variants),
         passing_steps=steps(species, "tree.vehicle_pass_through_delay_seconds") * flat(species, lets_through),
         respawn_steps=steps_or_never(species, "tree.respawn_delay_seconds"),
         respawn_check_steps=steps(species, "tree.respawn_check_interval_seconds"),
@@ -71,6 +75,13 @@ def resolve_settings(variants: Variants, words: dict[str, tuple[str, ...]]) -> S
         tags=tags,
         shard_meshes=_shard_meshes(variants, words["mesh"]),
     )
+
+
+def _latched_doors(variants: Variants) -> Array:
+    is_latched = np.zeros((len(variants.plan.kinds), variants.part_slots), bool)
+    for own, kind in zip(is_latched, variants.plan.kinds, strict=True):
+        own[: len(kind.parts)] = [sort == "door" and kind.values["profile.latches"] for sort in part_types(kind)]
+    return is_latched.ravel()
 
 
 def _event_words(variants: Variants, words: dict[str, tuple[str, ...]]) -> tuple[Array, Array]:
@@ -88,7 +99,7 @@ def _event_words(variants: Variants, words: dict[str, tuple[str, ...]]) -> tuple
             names[list(_PART_EVENTS), n, slot] = name_code(part.name)
             tags[Event.PART_STOP_HIT, n, slot] = tag_code(values["hinge.slam_feedback_tag"]) * has_feedback
     for n, species in enumerate(plan.species):
-        names[Event.TREE_HIT :, n] = name_code(species.name)
+        names[Event.TREE_HIT : Event.TREE_RESPAWNED + 1, n] = name_code(species.name)
         for event, occasion in _TREE_TAGS.items():
             tags[event, n] = tag_code(tree_tag(species.values, occasion))
     return names, tags

@@ -9,15 +9,17 @@ from crushform_gpu._inputs.checks import node_limits
 from crushform_gpu._inputs.kinds import Kind
 from crushform_gpu._inputs.plan import Plan
 from crushform_gpu._models.model import WHEEL_TAG, Model
+from crushform_gpu._models.roles import pane_facing, part_type
 from crushform_gpu._models.surface import Surface, sample_surface
 from crushform_gpu._sample_counts import PANE_GRID
 from crushform_gpu.kernels.aim import TARGET_ROWS
-from crushform_gpu.kernels.constants import Mount, PaneCell, PaneShape, PartShape, Target, Triangle
-from crushform_gpu.kernels.lattice import REST_CHANNELS, lane_of, tile_of
+from crushform_gpu.kernels.constants import Mount, PaneCell, PaneShape, PartShape, Role, Target, Triangle
+from crushform_gpu.kernels.lattice import lane_of, tile_of
 from crushform_gpu.kernels.lost_parts import OUTLINE_POINTS
 from crushform_gpu.kernels.views import LANES
 
 _NO_CAP = 1e9  # [cm]
+_PANE_ROLES = {"front": Role.WINDSHIELD, "side": Role.SIDE_WINDOW, "rear": Role.REAR_WINDOW}
 
 
 @lru_cache(maxsize=8)
@@ -26,15 +28,28 @@ def surface_of(model: Model) -> Surface:
     return sample_surface(model)
 
 
+def tiled(nodes: Array) -> Array:
+    """(nx, ny, nz, channels) as (tiles, channels, LANES)."""
+    *resolution, channels = nodes.shape
+    i, j, k = np.indices(resolution)
+    tiles = np.zeros((i.size // LANES, channels, LANES), np.float32)
+    tiles[tile_of(i, j, k, *resolution[1:]), :, lane_of(j, k)] = nodes
+    return tiles
+
+
 def rest_tiles(kind: Kind) -> Array:
     """(tiles, REST_CHANNELS, LANES)."""
-    _, ny, nz = kind.layout.resolution
-    i, j, k = np.indices(kind.layout.resolution)
     stiffness, cap = node_limits(kind)
-    tiles = np.zeros((i.size // LANES, REST_CHANNELS, LANES), np.float32)
-    channels = [kind.layout.nodes, stiffness[..., None], np.minimum(cap, _NO_CAP)[..., None]]
-    tiles[tile_of(i, j, k, ny, nz), :, lane_of(j, k)] = np.concatenate(channels, axis=-1)
-    return tiles
+    return tiled(np.concatenate([kind.layout.nodes, np.stack([stiffness, np.minimum(cap, _NO_CAP)], -1)], axis=-1))
+
+
+def part_types(kind: Kind) -> list[str]:
+    surface = surface_of(kind.model)
+    return [part_type(kind.model, surface, n, values["hinge.part_type"]) for n, values in enumerate(kind.parts)]
+
+
+def pane_roles(model: Model) -> list[Role]:
+    return [_PANE_ROLES[pane_facing(surface_of(model), n)] for n in range(len(model.panes))]
 
 
 def underside(kind: Kind) -> tuple[float, float]:
@@ -65,6 +80,7 @@ def panes(plan: Plan, slots: int) -> tuple[Array, Array, Array]:
         used["low"], used["high"] = surface.pane_box.swapaxes(0, 1)
         used["corner"], used["u"], used["v"], used["normal"] = surface.pane_frame.swapaxes(0, 1)
         used["extent"], used["part"] = surface.pane_extent, [pane.part for pane in kind.model.panes]
+        used["role"] = pane_roles(kind.model)
         for n, (row, values) in enumerate(zip(used, kind.panes, strict=True)):
             row["first_cell"], row["first_shard_tile"] = (len(tiles) - 1) * PANE_GRID**2, sum(map(len, tiles))
             tiles.append(_shard_tiles(kind.model, n, values["glass.shard_tile_cm"]))
@@ -99,6 +115,7 @@ def parts(plan: Plan, slots: int) -> tuple[Array, Array]:
     outlines = np.zeros((*rows.shape, OUTLINE_POINTS, 3))
     for kind, own, outline in zip(plan.kinds, rows, outlines, strict=True):
         top = np.array(kind.layout.resolution) - 1
+        own["role"][: len(kind.parts)] = [Role.DOOR * (sort == "door") for sort in part_types(kind)]
         for n, (row, values) in enumerate(zip(own, kind.parts, strict=False)):
             row["low"], row["high"] = surface_of(kind.model).part_box[n]
             may_lie_dented = values["hinge.dented_part_collision"] and kind.values["profile.dented_part_collision"]

@@ -31,6 +31,8 @@ _MACHINE = Machine(
     Transition(_WHOLE,   Signal.LINK_MEAN,    Level.BROKEN,  Event.PANE_BROKEN,  Cause.LINK,         _SHATTER),
     Transition(_INTACT,  Signal.FRAME_MAX,    Level.CRACKED, Event.PANE_CRACKED, Cause.FRAME,        _CRACK),
     Transition(_INTACT,  Signal.LINK_MAX,     Level.CRACKED, Event.PANE_CRACKED, Cause.LINK,         _CRACK),
+    Transition(_WHOLE,   Signal.CHANCE_BREAKS, Level.BROKEN, Event.PANE_BROKEN,  Cause.CHANCE,       _SHATTER),
+    Transition(_INTACT,  Signal.CHANCE_CRACKS, Level.CRACKED, Event.PANE_CRACKED, Cause.CHANCE,      _CRACK),
 )
 # fmt: on
 _RESPONSES = {"intact": Signal.POINT_DAMAGE, "cracked": Signal.POINT_CRACKS, "broken": Signal.POINT_BREAKS}
