@@ -20,6 +20,7 @@ from crushform_gpu.kernels.views import Values
 # [m/s] The chances set in between these. Field data are of towed vehicles, and say nothing of a parking knock.
 FIRST_DELTA_V, FULL_DELTA_V = 1.7, 2.7
 _FADES_FROM_CM = 450.0  # no unit of a car is further from a contact; at twice that, a chance has faded to nothing
+_KEYS_A_METRE_A_SECOND, _KEY_OFFSET = 16, 0.37  # coarse, and off the round numbers, so that backends agree
 _NEARNESS_CM = 40.0  # a unit's share falls by e for each
 
 
@@ -105,7 +106,9 @@ def draw_chances(c: Constants, s: State, hits: Any) -> None:
                 hit = hits[n]
                 has_chances = c.definitions[vehicle.definition].has_chances != 0
                 if has_chances and is_drawn_for(hit) and hit.delta_v > FIRST_DELTA_V:
+                    # With the speed in it, a training loop that resets to one seed still draws anew for each crash.
                     key = mix(mix(key_of(vehicle.key), CHANCE), vehicle.chance_count)
+                    key = mix(key, int(hit.delta_v * _KEYS_A_METRE_A_SECOND + _KEY_OFFSET))
                     vehicle.chance_count += 1
                     for role in range(1, len(Role)):
                         _draw_for(c, s, n, hit, role, key)

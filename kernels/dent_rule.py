@@ -14,7 +14,7 @@ from crushform_gpu.kernels.launch import Static, func
 from crushform_gpu.kernels.views import Values
 
 _UNDER_THE_CAP = 1 - 3e-7  # rounding must not leave a capped node past its cap
-LEFT_SHARE = 0.03  # of its thickness, that metal keeps under a patch: a cell of none has no inside
+LEFT_SHARE = 0.015  # of its thickness, that metal keeps under a patch: a cell of none has no inside
 WRINKLE_SHARE = 0.4  # of its push, that a crumple moves a node up or down at a `noise_amount` of 1
 MOST_BUCKLE_CM = 40.0  # a car's hood has then folded double
 

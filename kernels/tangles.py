@@ -17,7 +17,7 @@ from crushform_gpu.kernels.state import State
 from crushform_gpu.kernels.views import LANES, Values
 
 BEYOND = 1 << 20  # any lattice
-_TANGLED = 0.004  # of a cell's volume at rest
+_TANGLED = 0.003  # of a cell's volume at rest
 _SQUARE = list(itertools.product((0, 1), repeat=2))
 
 

@@ -7,10 +7,11 @@ of one colour share no node, so one thread and a team of them give the same resu
 from typing import Any
 
 from crushform_gpu.kernels import runtime
-from crushform_gpu.kernels.algebra import clamp, cross, dot, greater, least, length, lesser, vector
+from crushform_gpu.kernels.algebra import clamp, cross, dot, greater, greatest, least, length, lesser, vector
 from crushform_gpu.kernels.constants import Constants
 from crushform_gpu.kernels.dent_rule import above_road, capped
 from crushform_gpu.kernels.internals import ti
+from crushform_gpu.kernels.lanes import size_of
 from crushform_gpu.kernels.lattice import (
     TILE,
     Bank,
@@ -30,14 +31,17 @@ _OPEN = 0.04  # of a cell's volume at rest. It is well above what counts as tang
 _MOST_SWEEPS = 48
 _MOST_STEP = 0.25  # [cells] in one projection
 _FREE_FROM_CM = 2.0  # a node that has moved less gives way less, and one at rest not at all
-# In least cell edges. A point hit is smooth, and tangles only deep dents; a patch leaves cells that are thin.
-_SAFE_DEPTH, _SAFE_DEPTH_ONCE_PRESSED = 1.5, 0.6
+# In least cell edges. A point hit is smooth, and tangles only deep dents; a patch leaves thin cells, which
+# stay whole only if it is the first dent, and is square to the lattice.
+_SAFE_DEPTH, _SAFE_DEPTH_IF_THIN = 1.5, 0.6
+_SQUARE = 0.996  # the cosine of 5 degrees
 
 
 def safe_depth(definition: Row, vehicle: Row, hit: Row) -> Float:
     """[cm] A dent that leaves no node further than this from its rest is not checked. Ask before `bound_dent`."""
-    is_again = (vehicle.is_pressed != 0) | ((hit.patch[0] > 0) & (least(vehicle.least - vehicle.greatest) < 0))
-    return least(definition.cell * vehicle.scale) * ti.select(is_again, _SAFE_DEPTH_ONCE_PRESSED, _SAFE_DEPTH)
+    is_plain = (least(vehicle.least - vehicle.greatest) == 0) & (greatest(size_of(hit.direction)) > _SQUARE)
+    is_thin = (vehicle.is_pressed != 0) | ((hit.patch[0] > 0) & (is_plain == 0))
+    return least(definition.cell * vehicle.scale) * ti.select(is_thin, _SAFE_DEPTH_IF_THIN, _SAFE_DEPTH)
 
 
 def _moved(s: State, bank: Bank, lattice: Values, node: Vector) -> Vector:

@@ -1,5 +1,7 @@
 """The dent rule in plain float64 NumPy, over the whole lattice, with no culling and none of the kernels' code."""
 
+import itertools
+
 import numpy as np
 from scipy.interpolate import RegularGridInterpolator
 
@@ -19,22 +21,39 @@ def node_noise(seed, scene, vehicle, dent_number, resolution):
     return (mix(key, numbers) >> 8) / 2**24
 
 
-class Lattice:
-    """`nodes` and `skin` (6 sides, samples, 3) are those of the scaled body."""
+def corner_volumes(nodes, displacement):
+    """(8, cells...): the volume that each cell's edges span at each of its corners, as a share of that at rest."""
+    moved, cell, ends = nodes + displacement, nodes[1, 1, 1] - nodes[0, 0, 0], (slice(None, -1), slice(1, None))
+    x, y, z = (np.diff(moved, axis=axis) for axis in range(3))
+    corners = itertools.product(ends, repeat=3)
+    return (
+        np.array([np.linalg.det(np.stack([x[:, j, k], y[i, :, k], z[i, j]], -1)) for i, j, k in corners]) / cell.prod()
+    )
 
-    def __init__(self, nodes, profile, skin, stiffness=1.0, cap=np.inf):
+
+class Lattice:
+    """`nodes`, `skin` (6 sides, samples, 3) and `clearance` are those of the scaled body. It opens no tangled cell."""
+
+    def __init__(self, nodes, profile, skin, stiffness=1.0, cap=np.inf, clearance=1e4):
         self.nodes, self.profile, self.skin = nodes, profile, skin
+        heights = nodes[0, 0, :, 2]
+        underside = heights[heights >= clearance].min(initial=heights[-1])
+        self.most_sinking = clearance + 0.75 * np.maximum(heights - underside, 0)
         self.cell = nodes[1, 1, 1] - nodes[0, 0, 0]
         self.stiffness = np.broadcast_to(stiffness, nodes.shape[:3])
         self.cap = np.minimum(cap, profile["max_displacement"])
         self.displacement, self.scratch = np.zeros(nodes.shape), np.zeros(nodes.shape[:3])
+
+    def is_tangled(self):
+        return corner_volumes(self.nodes, self.displacement).min() < 0.0031
 
     def carried(self, points):
         axes = self.nodes[:, 0, 0, 0], self.nodes[0, :, 0, 1], self.nodes[0, 0, :, 2]
         inside = np.clip(points, self.nodes[0, 0, 0], self.nodes[-1, -1, -1])
         return points + RegularGridInterpolator(axes, self.displacement)(inside).reshape(np.shape(points))
 
-    def hit(self, point, direction, delta_v, noise, slide=(0, 0, 0), patch=(0, 0), press=0):
+    def hit(self, point, direction, delta_v, noise, slide=(0, 0, 0), patch=(0, 0), press=0, crumple=None):
+        """A `crumple` has the `depth` asked for, the `peak` as a point, `taper`, and `buckle` (nx, ny, nz, 2) in cm."""
         p, point, half = self.profile, np.array(point, float), np.array(patch) / 2
         direction = np.array(direction) / np.linalg.norm(direction)
         level = np.cross([0, 0, 1], direction) if np.hypot(*direction[:2]) > 1e-4 else np.array([0.0, 1, 0])
@@ -42,10 +61,11 @@ class Lattice:
         upright = np.cross(direction, level)
 
         depth = press or min(p["stiffness"] * (delta_v - p["min_delta_v"]), p["max_dent_per_hit"])
+        depth = crumple["depth"] if crumple else depth
         nearest = tuple(np.rint((point - self.nodes[0, 0, 0]) / self.cell).astype(int))
         radius = max(p["base_radius"] + p["radius_per_delta_v"] * delta_v, p["min_radius_in_cells"] * self.cell.max())
         lateral = radius * p["lateral_scale"]
-        fold = max(max(p["crumple_ratio"], 1.8) * depth * self.stiffness[nearest], radius)
+        fold = max(max(p["crumple_ratio"], 2.5 if crumple else 1.8) * depth * self.stiffness[nearest], radius)
         centre = self.carried(point)
         if half[0]:
             foremost, gain = self._foremost(point, centre, direction, level, upright, half)
@@ -58,8 +78,14 @@ class Lattice:
             outside**2 + (np.maximum(abs(u) - half[0], 0) ** 2 + np.maximum(abs(v) - half[1], 0) ** 2) / lateral**2
         )
         weight, depths = falloff(off_face + inside**2), depth * self.stiffness
-        if half[0]:
-            push, swell = np.clip(depths - along, 0, depths * gain) * falloff(off_face), 4 * inside
+        if crumple:
+            beyond = np.maximum(abs(u - (crumple["peak"] - point) @ level) - np.abs(level) @ self.cell / 2, 0)
+            spread = 1 + crumple["taper"] * beyond / (half[0] + lateral)
+            depths = depths / spread**2
+            push = depths * weight / (1 + inside) ** 2 * np.minimum(1 + 2 * np.maximum(-along, 0) / fold, gain)
+            swell, rises = 4 * inside, np.clip(2 * (1 - off_face - inside**2), 0, 1) * (1 + 1 / spread) / 2
+        elif half[0]:
+            push, swell = np.clip(depths - 0.985 * along, 0, depths * gain) * falloff(off_face), 4 * inside
         else:
             push, swell = depths * weight * (1 - p["noise_amount"] * noise), 1.5
         slide = np.array(slide, float) - direction * (slide @ direction)
@@ -74,6 +100,12 @@ class Lattice:
         moved += (bulge * swell * (1 - p["bulge_down_share"]))[..., None] * outward
         moved += (bulge * 4 * (off_face + inside**2) * p["bulge_down_share"])[..., None] * down
         moved += (depths * weight * p["drag_fraction"])[..., None] * slide
+        if crumple:
+            moved[..., 1] += rises * crumple["buckle"][..., 0] * (0.5 + noise)
+            moved[..., 2] += (
+                rises * crumple["buckle"][..., 1] + 0.8 * p["noise_amount"] * (noise - 0.5) * depths * weight
+            )
+        moved[..., 2] = np.maximum(moved[..., 2], -self.most_sinking)
         size = np.maximum(np.linalg.norm(moved, axis=-1), 1e-30)
         self.displacement = moved * np.minimum(1, self.cap / size)[..., None]
         wear = 0.6 * depth / (depth + 20) + 0.7 * np.linalg.norm(slide)

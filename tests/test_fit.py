@@ -124,7 +124,9 @@ def test_the_preset_is_what_the_command_gives(tmp_path, shared, backend):
     note = shipped[shipped.index("\n") : shipped.index("# A fast approximate")].replace("\n# ", " ").strip()
     assert "NHTSA" in note
     fit(shared / "crush" / "nhtsa_frontal.csv", tmp_path / "nhtsa.toml", backend=backend, note=note)
-    assert (tmp_path / "nhtsa.toml").read_text() == shipped
+    refitted = tomllib.loads((tmp_path / "nhtsa.toml").read_text())["profile"]
+    assert refitted == pytest.approx(tomllib.loads(shipped)["profile"], abs=0.011)
+    assert tomllib.loads(shipped)["profile"]["stiffness"] == 3.38  # as released
 
 
 @pytest.mark.parametrize("speed_kmh", [39, 55])

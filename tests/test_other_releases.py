@@ -11,6 +11,7 @@ from test_jobs_batches import contents
 from test_jobs_checkpoints import stopped_run
 
 import crushform_gpu as cf
+from crushform_gpu._inputs.assets import Assets
 from crushform_gpu._inputs.checks import checked_plan
 from crushform_gpu._inputs.plan import Plan
 from crushform_gpu._runfile.datasets import FORMAT_VERSION
@@ -160,3 +161,22 @@ def test_a_world_remembers_the_release_that_began_it(tmp_path, backend):
             world.save(source := tmp_path / name)
     with h5py.File(source) as file:
         assert (file.attrs["format_version"], file.attrs["begun_by"]) == (FORMAT_VERSION, "0.1.0 (format 1)")
+
+
+def test_a_run_of_logs_keeps_the_default_profile_that_it_was_begun_with(tmp_path, backend, monkeypatch):
+    types = {"car": {"model": "sedan", "length_m": 4, "width_m": 1.8}}
+    scenario = cf.Scenario(scenes=2, duration=1.5, traffic={"tracks": str(FORMAT_1 / "tracks.csv"), "types": types})
+    with monkeypatch.context() as earlier:
+        earlier.setattr("crushform_gpu._inputs.plan.Assets", lambda: Assets(traffic_profile="nhtsa"))
+        stopped_run(scenario, tmp_path / "resumed.h5", 0.6, backend=backend, batch_scenes=1)
+    cf.run(scenario, tmp_path / "resumed.h5", backend=backend, resume=True)
+    cf.run(scenario, tmp_path / "new.h5", backend=backend)
+    with h5py.File(tmp_path / "resumed.h5", "r+") as file:  # as format 1 has it
+        index = json.loads(file.pop("inputs/index")[()])
+        assert index.pop("traffic_profile") == "nhtsa"
+        file["inputs/index"] = json.dumps(index)
+        assert read_plan(file).kinds[0].values["profile.stiffness"] == 3.38
+        old = file["hits/depth_cm"][()]
+        np.testing.assert_allclose(old, 3.38 * (file["hits/delta_v"][()] - 2.2), rtol=1e-5)
+    with cf.open_run(tmp_path / "new.h5") as new:
+        assert len(old) == 4 and (new.table("hits").depth_cm != old).all()

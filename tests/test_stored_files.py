@@ -69,9 +69,10 @@ DAMAGED = {"panes": "level != 'intact'", "parts": "state != 'attached'"}
 
 
 # Format 1 read dents at the lattice's nodes, and did not sweep the spin of vehicle 10, whose crash is oblique.
-# Its drivers braked up to a step later.
+# Its drivers braked up to a step later. It pressed cells to no thickness, and metal into the road.
 READINGS, OBLIQUE = ("max_cm", "mean_cm", "pin_cm", "max_dent_cm"), 10
 MOTION = {"x_m": 0.03, "y_m": 0.03, "vx": 0.2, "vy": 0.2, "yaw_deg": 0.05, "yaw_rate_deg_s": 0.05}  # now good to
+CRUSH = {f"c{station}_cm": 0.3 for station in range(1, 7)} | {"value": 0.01}
 TABLES = ("events", "hits", "vehicles", "panes", "cracks", "parts", "trees", "damage")
 
 
@@ -92,7 +93,7 @@ def assert_near(table, stored, name, is_corrected=False, rows="scene >= 0"):
         found, wanted = less_corrections(found), less_corrections(wanted)
     for column in wanted:
         noise = next(noise for ending, noise in NOISE.items() if column.endswith(ending))
-        noise = MOTION.get(column, noise) if is_corrected else noise
+        noise = (MOTION | CRUSH).get(column, noise) if is_corrected else noise
         is_exact = found[column].dtype.kind != "f"
         closeness = {"check_exact": True} if is_exact else {"atol": noise, "rtol": 1e-4}
         pd.testing.assert_series_equal(
@@ -112,7 +113,10 @@ def assert_reaches(reader, stored, folder, **when):
     assert_near(shards[SHARD_SAMPLE], stored["shards"], "shards")
     assert_tables(reader, stored, TABLES, folder.name == "version_1", **when)
     lattice = reader.displacement(scene=3, vehicle=OBLIQUE, **when)
-    np.testing.assert_allclose(lattice, stored["displacement"], atol=NOISE["_cm"])
+    wanted, noise = np.array(stored["displacement"]), NOISE["_cm"]
+    if folder.name == "version_1":  # the cart has no clearance, so its lowest two layers now cannot sink
+        wanted[:, :, :2, 2], noise = wanted[:, :, :2, 2].clip(0), CRUSH["c1_cm"]
+    np.testing.assert_allclose(lattice, wanted, atol=noise)
 
 
 def assert_run_reaches(reader, stored, folder, finished=2, **when):

@@ -104,7 +104,7 @@ def test_the_profile_and_settings_count(make_tracker):
         crash(tracker := make_tracker(**keys), [0, 1])
         return tracker.table("hits").iloc[0]
 
-    assert dent().depth_cm == dent(profile="nhtsa").depth_cm != dent(profile="default").depth_cm
+    assert dent().depth_cm == dent(profile="field").depth_cm != dent(profile="default").depth_cm
     assert dent(settings={"world": {"restitution": 0.5, "step_seconds": 0.05}}).delta_v == pytest.approx(15, rel=0.01)
 
 

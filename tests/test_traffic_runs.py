@@ -85,13 +85,14 @@ def test_a_shift_of_five_million_metres_changes_no_dent(run, request, is_real):
     np.testing.assert_allclose(far[0]["x_m"] - 5e6, near[0]["x_m"], atol=1e-3)
 
 
-def test_delta_v_is_the_closed_form_and_the_profile_is_nhtsa(run):
+def test_delta_v_is_the_closed_form_and_the_profile_is_field(run):
     routes = '<routes><vType id="car" length="4" mass="1000"/><vType id="other" length="4" mass="3000"/></routes>'
     arguments = ("c.xml", "--routes", "r.xml")
     hits = run(*arguments, texts={"c.xml": xml(SHUNT), "r.xml": routes})("hits")
     assert hits[["name", "side", "clock", "other"]].to_numpy().tolist() == [["a", "front", 12, 1], ["b", "rear", 6, 0]]
     np.testing.assert_allclose(hits["delta_v"], [1.1 * 8 * 3 / 4, 1.1 * 8 / 4], rtol=1e-3)
-    assert hits["depth_cm"][0] == pytest.approx(3.38 * (6.6 - 2.2), rel=0.01)
+    assert hits["depth_cm"].tolist() == run(*arguments, "--profile", "field")("hits")["depth_cm"].tolist()
+    assert run(*arguments, "--profile", "nhtsa")("hits")["depth_cm"][0] == pytest.approx(3.38 * (6.6 - 2.2), rel=0.01)
     hits = run(*arguments, "--profile", "default", "--set", "world.restitution=0")("hits")
     np.testing.assert_allclose(hits[["delta_v", "depth_cm"]], [[6, 3 * 5.5], [2, 3 * 1.5]], rtol=1e-3)
 

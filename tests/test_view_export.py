@@ -104,6 +104,12 @@ def test_closed_vertices_and_labels_follow_the_lattice(run, tmp_path):
             interpolated(lattice, kind.layout.bounds_cm, mesh.vertices) * kind.bends(mesh),
             meshes[mesh.name],
         )
+        if "wheel" in mesh.tags:  # it goes whole with the middle of its outer face
+            name = mesh.name.removesuffix("_rim")
+            whole = np.concatenate([own.vertices for own in kind.model.meshes if own.name.startswith(name)])
+            hub = (whole.min(axis=0) + whole.max(axis=0)) / 2
+            hub[1] = whole[np.abs(whole[:, 1]).argmax(), 1]
+            values[:, :3] = interpolated(lattice, kind.layout.bounds_cm, hub[None])[0, :3].clip([-99, -99, 0])
         np.testing.assert_allclose(body_cm(written), mesh.vertices * SCALE + values[:, :3], atol=0.01)
         np.testing.assert_allclose(label(written, "displacement_cm"), np.linalg.norm(values[:, :3], axis=1), atol=0.01)
         np.testing.assert_allclose(label(written, "scratch"), values[:, 3], atol=1e-4)

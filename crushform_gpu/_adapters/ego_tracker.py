@@ -48,6 +48,10 @@ class EgoTracker(Tracker):
             delta_v += float(self.update([EGO, *tick.others], model=[self._model, *tick.models], **columns)[0])
         return delta_v
 
+    def injury_risk(self) -> float:
+        """The ego's, so far."""
+        return float(self._of_ego("damage", 1)["injury_risk"][0])
+
     def settled_damage(self) -> dict[str, Any]:
         """Plain values under the same keys whatever has happened, as a vector environment needs to batch them."""
         if self.played:

@@ -48,17 +48,18 @@ class DamageWrapper(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.Recor
         gymnasium.Wrapper.__init__(self, env)
         self._engine = _Engine(options)
         self._ticks: tuple[Tick, ...] = ()  # all that the engine has been shown of this episode
+        self._injury_risk = 0.0
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         # MetaDrive's reset takes no options.
         observation, info = self.env.reset(seed=seed) if options is None else self.env.reset(seed=seed, options=options)
         self._begin()
         self._engine.tracker(self._watch.tick_seconds)  # so that bad settings are refused now, and not at a crash
-        return observation, {**info, "delta_v": 0.0}
+        return observation, {**info, "delta_v": 0.0, "injury_risk": 0.0}
 
     def _begin(self) -> None:
         self._watch.begin()
-        self._ticks = ()
+        self._ticks, self._injury_risk = (), 0.0
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         if self._watch.has_restarted():  # it was reset behind our back, or before it was wrapped
@@ -74,8 +75,8 @@ class DamageWrapper(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.Recor
             info["delta_v"] = tracker.play(ticks)
             if is_over:
                 info["damage"] = tracker.settled_damage()
-            self._ticks = tracker.played
-        return observation, reward, terminated, truncated, info
+            self._ticks, self._injury_risk = tracker.played, tracker.injury_risk()
+        return observation, reward, terminated, truncated, info | {"injury_risk": self._injury_risk}
 
     def close(self) -> None:
         self._engine.rest()

@@ -20,10 +20,8 @@ _FLAGS = {
     **dict.fromkeys(("", "na", "n/a", "nan"), np.nan),
 }
 _NEEDED = (speed_names("delta_v"), length_names("direct_width"), length_names("offset"), *STATION_COLUMNS)
-_NUMBERS, _WORDS = (
-    ("year", "model_year", "mais", "weight", "recorded_delta_v_kmh"),
-    ("side", "struck", "body", *OUTCOMES),
-)
+_NUMBERS = ("year", "model_year", "mais", "weight", "recorded_delta_v_kmh")
+_WORDS = ("side", "struck", "body", *OUTCOMES)
 _EXPECTED = [*(name for names in zip(*_NEEDED, strict=False) for name in names), *_NEEDED[0], *_NUMBERS, *_WORDS]
 
 

@@ -7,7 +7,6 @@ import numpy as np
 from crushform_gpu._arrays import Array
 
 _AXLE_DIAMETERS = 1.2  # anything wider is two wheels
-_TREAD_SHARE = 0.15  # of a wheel's height, from the road up
 
 
 class Wheel(NamedTuple):
@@ -30,8 +29,7 @@ def split_wheels(vertices: Array, faces: Array) -> list[Wheel]:
 
 
 def _wheel(vertices: Array, own: Array) -> Wheel:
-    points = vertices[own]
-    low, high = points.min(axis=0), points.max(axis=0)
-    hub, tread = (low + high) / 2, points[points[:, 2] <= low[2] + _TREAD_SHARE * (high[2] - low[2]), 1]
-    hub[1] = (tread.min() + tread.max()) / 2  # half an axle may come with it
+    low, high = vertices[own].min(axis=0), vertices[own].max(axis=0)
+    hub = (low + high) / 2
+    hub[1] = high[1] if hub[1] > 0 else low[1]  # on its outer face, which is where a side impact takes it
     return Wheel(own, hub)

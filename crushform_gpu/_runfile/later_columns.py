@@ -7,7 +7,7 @@ from crushform_gpu._settings.registry import SETTINGS
 from crushform_gpu._tables.columns import SCRAPE_COLUMNS, blanks
 from crushform_gpu._tables.injury import InjuryCurves
 
-_LATER = {
+LATER_COLUMNS = {
     "hits": ("total_delta_v", "pdof_deg", "speed", "other_speed", "scrape_side", *SCRAPE_COLUMNS),
     "parts": ("jammed",),
     "damage": ("injury_risk",),
@@ -16,7 +16,7 @@ _LATER = {
 
 def read_column(table: str, name: str, is_stored: bool, read: Callable[[str], Array]) -> Array:
     """`read` gives the wanted rows of a stored column."""
-    if is_stored or name not in _LATER.get(table, ()):
+    if is_stored or name not in LATER_COLUMNS.get(table, ()):
         return read(name)
     if name == "injury_risk":  # of the hardest hit, which is all that such a file knows
         curves = InjuryCurves([SETTINGS["profile.injury_curves"].default])

@@ -15,10 +15,11 @@ from crushform_gpu._arrays import Array, ranges
 from crushform_gpu._files import require_disk
 from crushform_gpu._inputs.plan import Plan
 from crushform_gpu._runfile.datasets import FORMAT_VERSION, append
-from crushform_gpu._runfile.later_columns import read_column
+from crushform_gpu._runfile.later_columns import LATER_COLUMNS, read_column
 from crushform_gpu._runfile.opening import naming_damage, open_verified
 from crushform_gpu._runfile.stored_plan import write_plan
 from crushform_gpu._runfile.writing import writing
+from crushform_gpu._tables.columns import TABLES
 from crushform_gpu._tables.words import Event
 
 SLICE_BYTES = 1 << 24
@@ -96,12 +97,18 @@ def _merge_table(target: h5py.Group, groups: list[h5py.Group], between_slices: C
     if not tables:
         return
     columns = max(tables, key=lambda table: _format_version(table["scene"]))
+    which = target.name.rpartition("/")[2]
+    # Where only batches of format 1 have this table. A coded column would need its words, and is left to the reader.
+    lacking = [name for name in LATER_COLUMNS.get(which, ()) if name not in columns and not TABLES[which][name].words]
     most_rows = max(1, SLICE_BYTES // max(c.dtype.itemsize * math.prod(c.shape[1:]) for c in columns.values()))
     for rows, order in _slices(tables, most_rows):
         between_slices()
         for name, column in columns.items():
             values = np.concatenate([_read(tables[source], name, own) for source, own in rows.items()])[order]
             append(target, name, values.view(column.dtype), column.attrs["units"], column.compression is not None)
+        for name in lacking:
+            values = np.concatenate([_read(tables[source], name, own) for source, own in rows.items()])[order]
+            append(target, name, values, TABLES[which][name].units, columns["scene"].compression is not None)
 
 
 def _read(table: dict[str, h5py.Dataset], name: str, rows: slice) -> Array:

@@ -101,7 +101,7 @@ def wreck_pieces(wreck: Wreck, origin_m: Array, paint: int | None = None, full_c
 
 def _creased_normals(wreck: Wreck) -> Array:
     """A lattice's cells are too large for the creases of crushed sheet, so the shading adds them. No vertex moves."""
-    dented = np.flatnonzero(wreck.displacement_cm * (wreck.shell.pane == NO_UNIT) > 0.5)
+    dented = np.flatnonzero(wreck.displacement_cm * (wreck.shell.pane == NO_UNIT) * ~wreck.shell.rolls > 0.5)
     rest, normals = wreck.shell.rest_cm[dented], wreck.normals.copy()
     phases = (rest + 7 * np.sin(rest[:, [1, 2, 0]] / 13)) @ _CREASE_WAVES.T / _CREASE_LENGTHS_CM
     slope = np.sign(phases % 1 - 0.5) @ _CREASE_WAVES  # of triangle waves, which meet in sharp ridges

@@ -32,8 +32,8 @@ class Shell:
         self.part = np.repeat(np.array([mesh.part for mesh in meshes], np.int32), counts)
         self.pane = np.repeat(np.array([mesh.pane for mesh in meshes], np.int32), counts)
         self.bends = np.repeat([kind.bends(mesh) for mesh in meshes], counts)
-        rolls = np.repeat([WHEEL_TAG in mesh.tags for mesh in meshes], counts) & self.bends & (self.part == NO_UNIT)
-        self.wheels = split_wheels(self.rest_cm, self.faces[rolls[self.faces[:, 0]]])
+        self.rolls = np.repeat([WHEEL_TAG in mesh.tags and mesh.part == NO_UNIT for mesh in meshes], counts)
+        self.wheels = split_wheels(self.rest_cm, self.faces[(self.rolls & self.bends)[self.faces[:, 0]]])
 
 
 shell_of = lru_cache(maxsize=16)(Shell)

@@ -61,14 +61,14 @@ duration = 3.0
 profile = "default"
 fleet = [
     { name = "fells_tree", model = "cart.toml", speed = 15 },
-    { name = "bends_pole", model = "cart.toml", position_m = [0, 10], speed = 15 },
+    { name = "bends_pole", model = "cart.toml", position_m = [0, 10], speed = 15, profile = "field" },
     { name = "door_swings", model = "cart.toml", position_m = [0, 20] },
     { name = "door_fallen", model = "cart.toml", position_m = [0, 30] },
     { name = "door_held", model = "cart.toml", position_m = [0, 40] },
     { name = "holds_door", model = "cart.toml", position_m = [0, 41.9], throttle = 1 },
     { name = "door_deferred", model = "cart.toml", position_m = [0, 50] },
     { name = "pane_waits", model = "cart.toml", position_m = [0, 60], count = 3 },
-    { name = "crashing", model = "cart.toml", position_m = [2.6, -20], yaw_deg = 20, speed = 12 },
+    { name = "crashing", model = "cart.toml", position_m = [2.6, -20], yaw_deg = 20, speed = 12, profile = "field" },
     { name = "posed", model = "cart.toml", posed = true, count = 2 },
     { name = "crosses_trunk", model = "cart.toml", position_m = [8, 12], yaw_deg = -90, speed = 5 },
 ]
@@ -81,6 +81,7 @@ hit = [
     { time = 0.3, vehicle = 5, target = "window", delta_v = 6.5, press_cm = 1 },
     { time = 0.46, vehicle = 6, target = "door", delta_v = 7 },
     { time = 0.48, vehicle = [7, 8, 9], target = "window", delta_v = 13, press_cm = 1 },
+    { time = 0.05, vehicle = 1, target = "left", delta_v = 14, patch_width_cm = 200, patch_height_cm = 90 },
     { time = 1.0, vehicle = 2, target = "front", at = "random", delta_v = 9 },
 ]
 [settings]

@@ -181,7 +181,9 @@ class Events:
         self.history.restore(stored, "events/history")
         pending = {name: stored[f"events/pending/{name}"] for name in _DESCRIBED}
         self._described = _in_order(pending) if len(pending["step"]) else {}
-        self._counts = stored.like("events/counts", self._counts) - np.bincount(pending["kind"], minlength=len(Event))
+        known = min(stored["events/counts"].size, len(Event))  # later kinds of event come last
+        counts = np.pad(stored.like("events/counts", self._counts[:known]), (0, len(Event) - known))
+        self._counts = counts - np.bincount(pending["kind"], minlength=len(Event))
 
 
 def _in_order(rows: Columns) -> Columns:
