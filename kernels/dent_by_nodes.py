@@ -33,25 +33,27 @@ from crushform_gpu.kernels.launch import Float, Int, Kernel, Row, Static, func, 
 from crushform_gpu.kernels.messages import Progress
 from crushform_gpu.kernels.records import floats, ints
 from crushform_gpu.kernels.state import State, unless_stalled
-from crushform_gpu.kernels.untangle import safe_depth, untangle
+from crushform_gpu.kernels.untangle import Untangling, safe_depth, untangle, untangling
 from crushform_gpu.kernels.views import LANES, copy_fields
 
 _LAST = 2**31 - 1
 
 
-class TeamDent(Shape):
+class TeamDent(Shape, Untangling):
     """A row for each hit, in which its team shares its plan."""
 
     foremost = ints()  # how far along the foremost skin is, as `_ordered` gives it
     sample = ints()  # and which sample that is
-    low = ints(3)  # node indices that bound its reach
-    high = ints(3)
     first_tile = ints(3)  # of the block of tiles in its reach
     tile_count = ints(3)
     safe_depth = floats()
     is_deep = ints()  # it has left a node beyond that
-    tangled_low = ints(3)  # cells
-    tangled_high = ints(3)
+    first_x, first_y, first_z = (
+        ints(),
+        ints(),
+        ints(),
+    )  # `first` and `last` as they are found: an atomic takes no vector
+    last_x, last_y, last_z = ints(), ints(), ints()
     must_pause = ints()
     fence = ints()
 
@@ -161,9 +163,11 @@ def _plan(c: Constants, s: State, bank: Bank, hit: Row, dent: Row, member: Int) 
     if member == 0:
         vehicle = s.vehicles[hit.body]
         shape_crumple(c, vehicle, hit, dent)
-        dent.safe_depth, dent.is_deep = safe_depth(c.definitions[vehicle.definition], vehicle, hit), 0
+        definition = c.definitions[vehicle.definition]
+        dent.safe_depth, dent.is_deep = safe_depth(definition, vehicle, hit), 0
         reach, shift = bound_dent(c, vehicle, dent), vector(0, 2, 2)
-        dent.low, dent.high, dent.first_tile = reach.low, reach.high, reach.low >> shift
+        copy_fields(Untangling, untangling(definition, vehicle, reach, reach.low, reach.high), dent)
+        dent.first_tile = reach.low >> shift
         dent.tile_count = ti.max((reach.high >> shift) - (reach.low >> shift) + 1, 0)
     team_barrier(dent.fence)
 
@@ -181,7 +185,7 @@ def _apply(c: Constants, s: State, bank: Bank, n: Int, hit: Row, dent: Row, memb
         _move_nodes(c, s, bank, vehicle, definition, dent, member, False)
     team_barrier(dent.fence)
     if dent.is_deep != 0 and dent.depth > 0:
-        untangle(c, s, bank, vehicle, dent, dent, dent.low, dent.high, member)
+        untangle(c, s, bank, vehicle, dent, dent, member)
     _judge(c, s, bank, n, hit.body, dent, member)
     if member == 0:
         hit.progress = Progress.DENTED.value

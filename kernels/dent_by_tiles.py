@@ -23,7 +23,7 @@ from crushform_gpu.kernels.launch import Float, Int, Row, Static, Vector, func, 
 from crushform_gpu.kernels.messages import Progress
 from crushform_gpu.kernels.refit import refit_after
 from crushform_gpu.kernels.state import State, unless_stalled
-from crushform_gpu.kernels.untangle import safe_depth, untangle
+from crushform_gpu.kernels.untangle import safe_depth, untangle, untangling
 from crushform_gpu.kernels.views import LANES, Values
 
 TASKS = 256  # a batch is cut into at most this many runs of hits, which threads take in turn
@@ -183,8 +183,10 @@ def _apply(c: Constants, s: State, bank: Bank, task: Int, n: Int, hit: Row) -> I
     else:
         boxes, deepest, end = _move_tiles(c, s, bank, task, vehicle, dent, first, end, False)
     if deepest > safe and dent.depth > 0:
-        low, high = _nodes_of(c.definitions[vehicle.definition], bank, first, end)
-        if untangle(c, s, bank, vehicle, dent, reach, greater(low, reach.low), lesser(high, reach.high), 0):
+        definition = c.definitions[vehicle.definition]
+        low, high = _nodes_of(definition, bank, first, end)
+        lattice = untangling(definition, vehicle, reach, greater(low, reach.low), lesser(high, reach.high))
+        if untangle(c, s, bank, vehicle, dent, lattice, 0):
             boxes = -1
     while boxes != 0 and dent.depth > 0:
         slot = ti.math.popcnt((boxes & -boxes) - 1)

@@ -63,9 +63,9 @@ class Record:
     dtype: ClassVar[np.dtype[Any]]
 
     def __init_subclass__(cls, align: int = 1, by_column: bool = False) -> None:
-        cls.fields, cls.by_column = dict(cls.fields), by_column
-        end = sum(field.width for field in cls.fields.values())
-        for name, field in list(vars(cls).items()):
+        inherited = [item for base in cls.__bases__ for item in getattr(base, "fields", {}).items()]
+        cls.fields, cls.by_column, end = {}, by_column, 0
+        for name, field in (*inherited, *vars(cls).items()):
             if isinstance(field, Field):
                 cls.fields[name] = replace(field, first=end)
                 end += field.width

@@ -8,11 +8,11 @@ from functools import reduce
 from typing import Any
 
 from crushform_gpu.kernels import runtime
-from crushform_gpu.kernels.algebra import greater, if_less, least, lesser, vector
+from crushform_gpu.kernels.algebra import cross, dot, greater, if_less, least, lesser, vector
 from crushform_gpu.kernels.internals import assign, at, hold, ti
 from crushform_gpu.kernels.lanes import Vec, across_lanes, each_lane
-from crushform_gpu.kernels.lattice import CHANNELS, Bank, lane_of, tile_of, word_of
-from crushform_gpu.kernels.launch import Int, Vector, func, team_size
+from crushform_gpu.kernels.lattice import CHANNELS, Bank, displacement_at, lane_of, tile_of, word_of
+from crushform_gpu.kernels.launch import Int, Row, Vector, func, team_size
 from crushform_gpu.kernels.state import State
 from crushform_gpu.kernels.views import LANES, Values
 
@@ -21,11 +21,11 @@ _TANGLED = 0.003  # of a cell's volume at rest
 _SQUARE = list(itertools.product((0, 1), repeat=2))
 
 
-def tile_at(lattice: Values, node: Vector) -> Int:
+def tile_at(lattice: Row, node: Vector) -> Int:
     return tile_of(at(node, 0), at(node, 1), at(node, 2), lattice.size[1], lattice.size[2])
 
 
-def word_at(s: State, lattice: Values, node: Vector) -> Int:
+def word_at(s: State, lattice: Row, node: Vector) -> Int:
     held = hold(node)
     return word_of(s, lattice.directory, tile_at(lattice, held), lane_of(at(held, 1), at(held, 2)))
 
@@ -41,6 +41,31 @@ def stride() -> int:
     return 1 if runtime.on_cpu() else team_size()
 
 
+def corner_of(s: State, bank: Bank, lattice: Row, cell: Vector, corner: Int) -> Values:
+    """Its `node`, the way to `turn` along each axis to its neighbours, the edges to those [cells], and their volume."""
+    bits = hold(vector(corner >> 2, corner >> 1 & 1, corner & 1))
+    node, turn = hold(cell + bits), hold(1 - 2 * bits)
+    own, edges = hold(displacement_at(bank, word_at(s, lattice, node))), []
+    for axis in range(3):
+        step = hold(vector(*(at(turn, n) if n == axis else 0 for n in range(3))))
+        moved = displacement_at(bank, word_at(s, lattice, node + step))
+        edges.append(hold((moved - own) * lattice.per_cell + vector(*(ti.cast(at(step, n), ti.f32) for n in range(3)))))
+    (x, y, z), hand = edges, hold(ti.cast(at(turn, 0) * at(turn, 1) * at(turn, 2), ti.f32))
+    return Values(node=node, turn=turn, x=x, y=y, z=z, hand=hand, volume=dot(x, cross(y, z)) * hand)
+
+
+@func
+def _by_corners(s: State, bank: Bank, lattice: Row, first: Vector, last: Vector, member: Int) -> Any:
+    low, high, number = vector(BEYOND, BEYOND, BEYOND), vector(-1, -1, -1), member
+    count = greater(last - first + 1, 0)
+    while number < count[0] * count[1] * count[2] * 8:
+        cell = nth_cell(first, count, 1, number >> 3)
+        if corner_of(s, bank, lattice, cell, number & 7).volume < _TANGLED:
+            low, high = lesser(low, cell), greater(high, cell)
+        number += stride()
+    return low, high
+
+
 def _least_volume(near: list[Vec], far: list[Vec]) -> Any:
     """Of a cell's corners, as a share of that at rest, from the displacements [cells] of its two faces in x."""
     volumes = []
@@ -54,24 +79,7 @@ def _least_volume(near: list[Vec], far: list[Vec]) -> Any:
     return reduce(lesser, volumes)
 
 
-def _face(s: State, bank: Bank, lattice: Values, cell: Vector) -> list[Vec]:
-    words = [word_at(s, lattice, cell + vector(0, j, k)) for j, k in _SQUARE]
-    return [Vec(*(bank.tiles[word + n * LANES] * lattice.per_cell[n] for n in range(3))) for word in words]
-
-
-@func
-def _by_cells(s: State, bank: Bank, lattice: Values, first: Vector, last: Vector, member: Int) -> Any:
-    low, high, number = vector(BEYOND, BEYOND, BEYOND), vector(-1, -1, -1), member
-    count = greater(last - first + 1, 0)
-    while number < count[0] * count[1] * count[2]:
-        cell = nth_cell(first, count, 1, number)
-        if _least_volume(_face(s, bank, lattice, cell), _face(s, bank, lattice, cell + vector(1, 0, 0))) < _TANGLED:
-            low, high = lesser(low, cell), greater(high, cell)
-        number += stride()
-    return low, high
-
-
-def _tile_of_faces(s: State, bank: Bank, lattice: Values, tile: Int, step_y: Int, step_z: Int) -> list[Vec]:
+def _tile_of_faces(s: State, bank: Bank, lattice: Row, tile: Int, step_y: Int, step_z: Int) -> list[Vec]:
     """Those of a tile's 16 cells, a cell to a lane. The steps lead to the next tiles, which hold the last nodes."""
     entries = [s.directories[lattice.directory + tile + j * step_y + k * step_z] for j, k in _SQUARE]
     firsts = [hold((ti.abs(entry) * CHANNELS) & 0x3FFFFFF) for entry in entries]
@@ -101,7 +109,7 @@ def _lanes_past(has_y: Int, has_z: Int) -> Vector:
 
 
 @func
-def _by_tiles(s: State, bank: Bank, lattice: Values, first: Vector, last: Vector, member: Int) -> Any:
+def _by_tiles(s: State, bank: Bank, lattice: Row, first: Vector, last: Vector, member: Int) -> Any:
     """The same in SIMD lanes, along each row of tiles."""
     low, high = vector(BEYOND, BEYOND, BEYOND), vector(-1, -1, -1)
     across_y, across_z = lattice.size[1] >> 2, lattice.size[2] >> 2
@@ -123,6 +131,6 @@ def _by_tiles(s: State, bank: Bank, lattice: Values, first: Vector, last: Vector
     return low, high
 
 
-def find_tangles(s: State, bank: Bank, lattice: Values, first: Vector, last: Vector, member: Int) -> Any:
+def find_tangles(s: State, bank: Bank, lattice: Row, first: Vector, last: Vector, member: Int) -> Any:
     """The bounds of the tangled cells among this thread's share of those from `first` to `last`."""
-    return (_by_tiles if runtime.on_cpu() else _by_cells)(s, bank, lattice, first, last, member)
+    return (_by_tiles if runtime.on_cpu() else _by_corners)(s, bank, lattice, first, last, member)

@@ -4,13 +4,11 @@ Each corner with too little volume is projected back along that volume's gradien
 of one colour share no node, so one thread and a team of them give the same result.
 """
 
-from typing import Any
-
 from crushform_gpu.kernels import runtime
-from crushform_gpu.kernels.algebra import clamp, cross, dot, greater, greatest, least, length, lesser, vector
+from crushform_gpu.kernels.algebra import cross, dot, greater, greatest, least, length, lesser, vector
 from crushform_gpu.kernels.constants import Constants
 from crushform_gpu.kernels.dent_rule import above_road, capped
-from crushform_gpu.kernels.internals import ti
+from crushform_gpu.kernels.internals import at, hold, ti
 from crushform_gpu.kernels.lanes import size_of
 from crushform_gpu.kernels.lattice import (
     TILE,
@@ -23,8 +21,9 @@ from crushform_gpu.kernels.lattice import (
     word_of,
 )
 from crushform_gpu.kernels.launch import Float, Int, Row, Vector, func, team_barrier
+from crushform_gpu.kernels.records import Record, floats, ints
 from crushform_gpu.kernels.state import State
-from crushform_gpu.kernels.tangles import BEYOND, find_tangles, nth_cell, stride, tile_at, word_at
+from crushform_gpu.kernels.tangles import BEYOND, corner_of, find_tangles, nth_cell, stride, tile_at, word_at
 from crushform_gpu.kernels.views import LANES, Values
 
 _OPEN = 0.04  # of a cell's volume at rest. It is well above what counts as tangled, so that the sweeps soon end
@@ -44,21 +43,28 @@ def safe_depth(definition: Row, vehicle: Row, hit: Row) -> Float:
     return least(definition.cell * vehicle.scale) * ti.select(is_thin, _SAFE_DEPTH_IF_THIN, _SAFE_DEPTH)
 
 
-def _moved(s: State, bank: Bank, lattice: Values, node: Vector) -> Vector:
-    return displacement_at(bank, word_at(s, lattice, node))
+def _neighbour(corner: Values, number: Int) -> Vector:
+    """The corner's own node, and then the next along x, y and z."""
+    return hold(corner.node + corner.turn * vector(*(ti.select(number == n, 1, 0) for n in (1, 2, 3))))
+
+
+def _gradient(corner: Values, number: Int) -> Vector:
+    """Of its volume, by that node's place in cells."""
+    x, y, z = cross(corner.y, corner.z), cross(corner.z, corner.x), cross(corner.x, corner.y)
+    along_x, along_y, along_z = (ti.select(number == 0, -1.0, ti.select(number == n, 1.0, 0.0)) for n in (1, 2, 3))
+    return hold((x * along_x + y * along_y + z * along_z) * corner.hand)
 
 
 @func
-def _freedom(lattice: Values, node: Vector, moved: Vector) -> Float:
+def _freedom(s: State, bank: Bank, lattice: Row, node: Vector) -> Float:
     """0 to 1. Beyond the dent's reach it is 0, since only there may a team lack the tiles."""
     is_within = least(lesser(node - lattice.low, lattice.high - node)) >= 0
-    return ti.select(is_within, lesser(length(moved) / _FREE_FROM_CM, 1.0), 0.0)
+    moved = length(displacement_at(bank, word_at(s, lattice, node)))
+    return ti.select(is_within, lesser(moved / _FREE_FROM_CM, 1.0), 0.0)
 
 
 @func
-def _shift(
-    c: Constants, s: State, bank: Bank, vehicle: Row, dent: Row, lattice: Values, node: Vector, by: Vector
-) -> None:
+def _shift(c: Constants, s: State, bank: Bank, vehicle: Row, dent: Row, lattice: Row, node: Vector, by: Vector) -> None:
     tile, lane = tile_at(lattice, node), lane_of(node[1], node[2])
     if ti.static(runtime.on_cpu()):
         entry = s.directories[lattice.directory + tile]
@@ -80,74 +86,95 @@ def _shift(
 
 
 @func
-def _open_corner(
-    c: Constants, s: State, bank: Bank, vehicle: Row, dent: Row, lattice: Values, cell: Vector, corner: Int
-) -> None:
-    bits = vector(corner >> 2, corner >> 1 & 1, corner & 1)
-    node, turn = cell + bits, 1 - 2 * bits
-    along_x, along_y, along_z = node + vector(turn[0], 0, 0), node + vector(0, turn[1], 0), node + vector(0, 0, turn[2])
-    own, at_x = _moved(s, bank, lattice, node), _moved(s, bank, lattice, along_x)
-    at_y, at_z = _moved(s, bank, lattice, along_y), _moved(s, bank, lattice, along_z)
-    x = (at_x - own) * lattice.per_cell + vector(float(turn[0]), 0.0, 0.0)
-    y = (at_y - own) * lattice.per_cell + vector(0.0, float(turn[1]), 0.0)
-    z = (at_z - own) * lattice.per_cell + vector(0.0, 0.0, float(turn[2]))
-    hand = float(turn[0] * turn[1] * turn[2])
-    lacking = _OPEN - dot(x, cross(y, z)) * hand
-    if lacking > 0:
-        by_x, by_y, by_z = cross(y, z) * hand, cross(z, x) * hand, cross(x, y) * hand
-        by_own = 0 - by_x - by_y - by_z
-        free = vector(
-            _freedom(lattice, node, own), _freedom(lattice, along_x, at_x), _freedom(lattice, along_y, at_y),
-            _freedom(lattice, along_z, at_z))  # fmt: skip
-        slope = dot(free, vector(dot(by_own, by_own), dot(by_x, by_x), dot(by_y, by_y), dot(by_z, by_z))) + 1e-6
-        step = lesser(lacking / slope, _MOST_STEP / ti.sqrt(slope))
+def _open_corner(c: Constants, s: State, bank: Bank, vehicle: Row, dent: Row, lattice: Row, corner: Values) -> None:
+    if corner.volume < _OPEN:
+        slope = 1e-6
         for n in range(4):
-            share = ti.select(n < 2, ti.select(n == 0, free[0], free[1]), ti.select(n == 2, free[2], free[3]))
+            gradient = _gradient(corner, n)
+            slope += _freedom(s, bank, lattice, _neighbour(corner, n)) * dot(gradient, gradient)
+        step = lesser((_OPEN - corner.volume) / slope, _MOST_STEP / ti.sqrt(slope))
+        for n in range(4):
+            node = _neighbour(corner, n)
+            share = _freedom(s, bank, lattice, node) * step
             if share > 0:
-                which = ti.select(n < 2, ti.select(n == 0, node, along_x), ti.select(n == 2, along_y, along_z))
-                by = ti.select(n < 2, ti.select(n == 0, by_own, by_x), ti.select(n == 2, by_y, by_z))
-                _shift(c, s, bank, vehicle, dent, lattice, which, by * (share * step) / lattice.per_cell)
+                _shift(c, s, bank, vehicle, dent, lattice, node, _gradient(corner, n) * share / lattice.per_cell)
 
 
 @func
-def _of_the_team(dent: Row, low: Vector, high: Vector, member: Int) -> Any:
-    """The bounds of all its members' bounds."""
+def _share(lattice: Row, low: Vector, high: Vector, member: Int) -> None:
+    """Make `lattice.first` and `last` the bounds of all a team's bounds."""
     if member == 0:
-        dent.tangled_low, dent.tangled_high = BEYOND, -1
-    team_barrier(dent.fence)
+        lattice.first_x, lattice.first_y, lattice.first_z = BEYOND, BEYOND, BEYOND
+        lattice.last_x, lattice.last_y, lattice.last_z = -1, -1, -1
+    team_barrier(lattice.fence)
     if high[0] >= 0:
-        for axis in ti.static(range(3)):
-            ti.atomic_min(dent.tangled_low[axis], low[axis])
-            ti.atomic_max(dent.tangled_high[axis], high[axis])
-    team_barrier(dent.fence)
-    return dent.tangled_low + 0, dent.tangled_high + 0
+        ti.atomic_min(lattice.first_x, low[0])
+        ti.atomic_min(lattice.first_y, low[1])
+        ti.atomic_min(lattice.first_z, low[2])
+        ti.atomic_max(lattice.last_x, high[0])
+        ti.atomic_max(lattice.last_y, high[1])
+        ti.atomic_max(lattice.last_z, high[2])
+    team_barrier(lattice.fence)
+    if member == 0:
+        lattice.first = vector(lattice.first_x, lattice.first_y, lattice.first_z)
+        lattice.last = vector(lattice.last_x, lattice.last_y, lattice.last_z)
+    team_barrier(lattice.fence)
+
+
+class Untangling(Record):
+    """What `untangle` works on. A team keeps it in memory, for want of registers."""
+
+    directory = ints()
+    size = ints(3)
+    per_cell = floats(3)
+    low = ints(3)  # node indices that bound the dent's reach
+    high = ints(3)
+    first = ints(3)  # the cells that are tangled, or at the start may be
+    last = ints(3)
+
+
+def untangling(definition: Row, vehicle: Row, reach: Values, first: Vector, last: Vector) -> Values:
+    """An Untangling, for a dent that may have moved the nodes from `first` to `last`."""
+    return Values(
+        directory=vehicle.directory, size=definition.resolution, per_cell=1 / (definition.cell * vehicle.scale),
+        low=reach.low, high=reach.high, first=first, last=last - 1,
+    )  # fmt: skip
+
+
+def _of_colour(lattice: Row, colour: Int) -> tuple[Vector, Vector]:
+    """The first of those cells, and how many there are along each axis."""
+    start = hold(lattice.first + vector(colour >> 2, colour >> 1 & 1, colour & 1))
+    return start, hold(greater(lattice.last - start + 2, 0) >> 1)
+
+
+def _count_of_colour(lattice: Row, colour: Int) -> Int:
+    count = _of_colour(lattice, colour)[1]
+    return at(count, 0) * at(count, 1) * at(count, 2)
 
 
 @func
-def untangle(
-    c: Constants, s: State, bank: Bank, vehicle: Row, dent: Row, reach: Row, first: Vector, last: Vector, member: Int
-) -> Int:
-    """Look at the cells around the nodes from `first` to `last`. Returns whether any was tangled."""
-    definition = c.definitions[vehicle.definition]
-    lattice = Values(
-        directory=vehicle.directory, size=definition.resolution, per_cell=1 / (definition.cell * vehicle.scale),
-        low=reach.low, high=reach.high)  # fmt: skip
-    low, high, sweeps = first, last - 1, 0
+def untangle(c: Constants, s: State, bank: Bank, vehicle: Row, dent: Row, lattice: Row, member: Int) -> Int:
+    """Returns whether any cell was tangled."""
+    sweeps = 0
     while sweeps < _MOST_SWEEPS:
-        low, high = find_tangles(s, bank, lattice, greater(low - 1, 0), lesser(high + 1, lattice.size - 2), member)
-        if ti.static(not runtime.on_cpu()):
-            low, high = _of_the_team(dent, low, high, member)
-        if high[0] < 0:
+        first, last = greater(lattice.first - 1, 0), lesser(lattice.last + 1, lattice.size - 2)
+        low, high = find_tangles(s, bank, lattice, first, last, member)
+        if ti.static(runtime.on_cpu()):
+            lattice.first, lattice.last = low, high
+        else:
+            _share(lattice, low, high, member)
+        if lattice.last[0] < 0:
             break
         for colour in range(8):
-            start = low + vector(colour >> 2, colour >> 1 & 1, colour & 1)
-            count, number = clamp(high - start + 2, 0, BEYOND) >> 1, member
-            while number < count[0] * count[1] * count[2]:
+            number = member
+            while number < _count_of_colour(lattice, colour):
                 for corner in range(8):
-                    _open_corner(c, s, bank, vehicle, dent, lattice, nth_cell(start, count, 2, number), corner)
+                    start, count = _of_colour(lattice, colour)
+                    cell = nth_cell(start, count, 2, number)
+                    _open_corner(c, s, bank, vehicle, dent, lattice, corner_of(s, bank, lattice, cell, corner))
                 number += stride()
             if ti.static(not runtime.on_cpu()):
-                team_barrier(dent.fence)
+                team_barrier(lattice.fence)
         sweeps += 1
     if sweeps > 0 and member == 0:
         vehicle.least, vehicle.greatest = 0 - dent.cap, dent.cap

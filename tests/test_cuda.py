@@ -114,7 +114,7 @@ def test_no_kernel_takes_over_96_registers_or_spills(stand_in, crushform, tmp_pa
     for path in sorted(stand_in.rglob("*.ptx"), key=lambda path: path.stat().st_mtime):
         newest |= dict.fromkeys(re.findall(r"\.entry (\w+?)_c\d+_", path.read_text()), path)
     assert newest.keys() >= {"dent_by_nodes", "find_contacts", "solve_islands", "advance", "swing_parts"}
-    assert newest.keys() >= {"find_posed_contacts", "finish_blows", "judge_passings"}
+    assert newest.keys() >= {"find_posed_contacts", "finish_blows", "judge_passings", "draw_chances"}
     for name, path in newest.items():
         command = ["ptxas", "-arch=sm_90", "-v", path, "-o", tmp_path / "kernel.cubin"]
         said = subprocess.run(command, capture_output=True, text=True, check=True).stderr

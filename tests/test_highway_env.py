@@ -64,6 +64,8 @@ def test_a_rear_end_crash_is_one_hit_of_the_closing_speed_in_whichever_frame(rat
         *earlier, last = finish(staged(env, ("Vehicle", ahead, 0, 5)))
         assert all(info["delta_v"] == 0 and "damage" not in info for info in earlier)
         assert last["crashed"] and last["delta_v"] == pytest.approx(11, rel=0.01)
+        assert not any(info["injury_risk"] for info in earlier)
+        assert last["injury_risk"] == last["damage"]["injury_risk"] == pytest.approx(0.047, abs=0.005)
         assert (last["damage"]["hits"], last["damage"]["side"]) == (1, "front")
 
 
