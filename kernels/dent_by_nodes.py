@@ -48,11 +48,7 @@ class TeamDent(Shape, Untangling):
     tile_count = ints(3)
     safe_depth = floats()
     is_deep = ints()  # it has left a node beyond that
-    first_x, first_y, first_z = (
-        ints(),
-        ints(),
-        ints(),
-    )  # `first` and `last` as they are found: an atomic takes no vector
+    first_x, first_y, first_z = ints(), ints(), ints()  # `first` and `last` again: an atomic takes no vector
     last_x, last_y, last_z = ints(), ints(), ints()
     must_pause = ints()
     fence = ints()

@@ -129,24 +129,37 @@ def _move_tiles(
         deepest, boxes = greater(deepest, depth), boxes | c.tile_boxes[first_tile + tile]
         _store(bank, own, new)
         s.directories[depths + tile] = ti.bit_cast(lesser(depth, dent.cap), ti.i32)
-    if deepest > ti.min(dent.cap, c.definitions[vehicle.definition].least_cap) * 0.999:  # few dents reach a cap
-        for n in range(first, moving):
-            own = s.directories[directory + bank.lists[n]]
-            rest = ti.static(_channels(c.tiles.vectors, first_tile + bank.lists[n], REST_CHANNELS))
-            _store(bank, own, capped(dent, rest, _channels(bank.tiles.vectors, own, CHANNELS))[:3])
     return boxes, deepest, moving
 
 
 @func
-def _nodes_of(definition: Row, bank: Bank, first: Int, end: Int) -> Any:
-    """The bounds of a list of tiles."""
-    size = definition.resolution
+def _cap_tiles(
+    c: Constants, s: State, bank: Bank, vehicle: Row, dent: Values, first: Int, end: Int, free: Float
+) -> None:
+    """Few tiles are deeper than `free` [cm], which they must be to reach a cap or the road."""
+    directory, first_tile, depths = (
+        vehicle.directory,
+        c.definitions[vehicle.definition].first_tile,
+        first_depth(c, vehicle),
+    )
+    for n in range(first, end):
+        if _depth(s, depths + bank.lists[n]) > free:
+            own = s.directories[directory + bank.lists[n]]
+            rest = ti.static(_channels(c.tiles.vectors, first_tile + bank.lists[n], REST_CHANNELS))
+            _store(bank, own, capped(dent, rest, _channels(bank.tiles.vectors, own, CHANNELS))[:3])
+
+
+@func
+def _deep_nodes(c: Constants, s: State, bank: Bank, vehicle: Row, first: Int, end: Int, depth: Float) -> Any:
+    """The bounds of the listed tiles that are deeper than this. Cells are tangled only there."""
+    size, depths = c.definitions[vehicle.definition].resolution, first_depth(c, vehicle)
     low, high = size, vector(0, 0, 0)
     for n in range(first, end):
-        row = ti.raw_div(bank.lists[n], size[2] >> 2)
-        slab = ti.raw_div(row, size[1] >> 2)
-        node = vector(slab, 4 * row - slab * size[1], 4 * bank.lists[n] - row * size[2])
-        low, high = lesser(low, node), greater(high, node + vector(0, 3, 3))
+        if _depth(s, depths + bank.lists[n]) > depth:
+            row = ti.raw_div(bank.lists[n], size[2] >> 2)
+            slab = ti.raw_div(row, size[1] >> 2)
+            node = vector(slab, 4 * row - slab * size[1], 4 * bank.lists[n] - row * size[2])
+            low, high = lesser(low, node), greater(high, node + vector(0, 3, 3))
     return low, high
 
 
@@ -174,17 +187,20 @@ def _apply(c: Constants, s: State, bank: Bank, task: Int, n: Int, hit: Row) -> I
         foremost, sample = foremost_skin(c, s, bank, hit, centre, 0, 1)
         centre, gain = pressing(c, s, hit, centre, foremost, sample)
     dent, vehicle, boxes, must_pause = shape_dent(c, s, hit, centre, gain), s.vehicles[hit.body], 0, 0
+    definition = c.definitions[vehicle.definition]
     shape_crumple(c, vehicle, hit, dent)
-    safe, deepest = safe_depth(c.definitions[vehicle.definition], vehicle, hit), 0.0
+    safe, deepest = safe_depth(definition, vehicle, hit), 0.0
     reach = bound_dent(c, vehicle, dent)
     first, end = _list_tiles(c, s, bank, task, vehicle, reach)
     if dent.gain > 0:
         boxes, deepest, end = _move_tiles(c, s, bank, task, vehicle, dent, first, end, True)
     else:
         boxes, deepest, end = _move_tiles(c, s, bank, task, vehicle, dent, first, end, False)
+    free = lesser(lesser(dent.cap, definition.least_cap), 0 - dent.floor[0]) * 0.999
+    if deepest > free:
+        _cap_tiles(c, s, bank, vehicle, dent, first, end, free)
     if deepest > safe and dent.depth > 0:
-        definition = c.definitions[vehicle.definition]
-        low, high = _nodes_of(definition, bank, first, end)
+        low, high = _deep_nodes(c, s, bank, vehicle, first, end, lesser(safe, dent.cap) / 2)
         lattice = untangling(definition, vehicle, reach, greater(low, reach.low), lesser(high, reach.high))
         if untangle(c, s, bank, vehicle, dent, lattice, 0):
             boxes = -1

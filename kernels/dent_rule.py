@@ -114,12 +114,7 @@ def displace(dent: Values, place: Values, rest: list[Any], moved: list[Any], nod
     sag = hold(fold * place.distance * dent.sagging)
     push, bulge[2] = hold(push + sag * dent.direction[2]), bulge[2] - sag
     new = [hold(moved[n] + bulge[n] + push * dent.direction[n] + fold * dent.drag[n]) for n in range(3)]
-    return [*new[:2], above_road(dent, rest, new[2]), hold(lesser(moved[3] + weight * weight * dent.wear, 1.0))]
-
-
-def above_road(dent: Values, rest: list[Any], rise: Any) -> Any:
-    """A displacement in z, held so that the body between the nodes stays out of the road."""
-    return hold(greater(rise, lesser(rest[2] * dent.floor[1] + dent.floor[2], dent.floor[0])))
+    return [*new, hold(lesser(moved[3] + weight * weight * dent.wear, 1.0))]
 
 
 def squared_size(moved: list[Any]) -> Any:
@@ -127,6 +122,9 @@ def squared_size(moved: list[Any]) -> Any:
 
 
 def capped(dent: Values, rest: list[Any], moved: list[Any]) -> list[Any]:
+    """Held so high that the body between the nodes stays out of the road, and then within the caps."""
+    floor = lesser(rest[2] * dent.floor[1] + dent.floor[2], dent.floor[0])
+    moved = [*moved[:2], hold(greater(moved[2], floor)), moved[3]]
     cap, size = hold(lesser(rest[4], dent.cap)), hold(ti.sqrt(squared_size(moved) + 1e-20))
     kept = hold(ti.select(size > cap, cap * _UNDER_THE_CAP / size, 1.0))
     return [*(hold(moved[n] * kept) for n in range(3)), moved[3]]

@@ -7,7 +7,7 @@ of one colour share no node, so one thread and a team of them give the same resu
 from crushform_gpu.kernels import runtime
 from crushform_gpu.kernels.algebra import cross, dot, greater, greatest, least, length, lesser, vector
 from crushform_gpu.kernels.constants import Constants
-from crushform_gpu.kernels.dent_rule import above_road, capped
+from crushform_gpu.kernels.dent_rule import capped
 from crushform_gpu.kernels.internals import at, hold, ti
 from crushform_gpu.kernels.lanes import size_of
 from crushform_gpu.kernels.lattice import (
@@ -26,7 +26,8 @@ from crushform_gpu.kernels.state import State
 from crushform_gpu.kernels.tangles import BEYOND, corner_of, find_tangles, nth_cell, stride, tile_at, word_at
 from crushform_gpu.kernels.views import LANES, Values
 
-_OPEN = 0.04  # of a cell's volume at rest. It is well above what counts as tangled, so that the sweeps soon end
+# Shares of a cell's volume at rest: a corner under the first is opened to the second, so that the sweeps soon end.
+_NEARLY_TANGLED, _OPEN = 0.008, 0.04
 _MOST_SWEEPS = 48
 _MOST_STEP = 0.25  # [cells] in one projection
 _FREE_FROM_CM = 2.0  # a node that has moved less gives way less, and one at rest not at all
@@ -76,7 +77,7 @@ def _shift(c: Constants, s: State, bank: Bank, vehicle: Row, dent: Row, lattice:
     word, first = word_of(s, lattice.directory, tile, lane), rest_word(c.definitions[vehicle.definition], tile, lane)
     rest = ti.static([0.0, 0.0, c.tiles[first + 2 * LANES], 0.0, c.tiles[first + 4 * LANES]])
     moved = displacement_at(bank, word) + by
-    new = ti.static(capped(dent, rest, [moved[0], moved[1], above_road(dent, rest, moved[2]), 0.0]))
+    new = ti.static(capped(dent, rest, [moved[0], moved[1], moved[2], 0.0]))
     for channel in ti.static(range(3)):
         bank.tiles[word + channel * LANES] = new[channel]
     if ti.static(runtime.on_cpu()):
@@ -87,7 +88,7 @@ def _shift(c: Constants, s: State, bank: Bank, vehicle: Row, dent: Row, lattice:
 
 @func
 def _open_corner(c: Constants, s: State, bank: Bank, vehicle: Row, dent: Row, lattice: Row, corner: Values) -> None:
-    if corner.volume < _OPEN:
+    if corner.volume < _NEARLY_TANGLED:
         slope = 1e-6
         for n in range(4):
             gradient = _gradient(corner, n)

@@ -53,7 +53,7 @@ class Values(Traced):
         def __setattr__(self, name: str, value: Any) -> None: ...
 
 
-def copy_fields(record: type[Record], source: Row, target: Row) -> None:
+def copy_fields(record: type[Record], source: Row | Values, target: Row) -> None:
     for name in record.fields:
         assign(getattr(target, name), getattr(source, name))
 

@@ -83,7 +83,7 @@ def _check_ranges(path: Path, rows: Columns, names: list[str]) -> None:
         "mais must be a whole number from 0 to 6, or blank if unknown": _beyond(mais, 0, 6) | (mais % 1 > 0),
         "weight must be 0 or more": rows["weight"] < 0,
     }.items():
-        refuse_rows(path, rows["line"], is_wrong, cause)
+        refuse_rows(path, rows["line"], np.asarray(is_wrong), cause)
 
 
 def _beyond(values: Array, low: float, high: float) -> Array:

@@ -56,7 +56,7 @@ def underside(kind: Kind) -> tuple[float, float]:
     """[cm] The body's clearance, and the height of the first layer of nodes from there up."""
     lowest = (mesh.vertices[:, 2].min() for mesh in kind.model.meshes if WHEEL_TAG not in mesh.tags)
     clearance, layers = max(float(min(lowest, default=0)), 0.0), kind.layout.nodes[0, 0, :, 2]
-    return clearance, float(layers[min(np.searchsorted(layers, clearance), len(layers) - 1)])
+    return clearance, float(layers[min(int(np.searchsorted(layers, clearance)), len(layers) - 1)])
 
 
 def targets(plan: Plan) -> tuple[Array, Array]:
