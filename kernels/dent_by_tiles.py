@@ -14,7 +14,7 @@ from crushform_gpu.kernels.dent_plan import (
     shape_dent,
 )
 from crushform_gpu.kernels.dent_rule import Node, capped, displace, locate, nearness_at_rest, squared_size
-from crushform_gpu.kernels.hashing import key_of, mix, share, u32
+from crushform_gpu.kernels.hashing import key_of, mix, share, skipped, u32
 from crushform_gpu.kernels.internals import assign, at, hold, ti
 from crushform_gpu.kernels.judge import crossed_word, may_cross, measure, newly_crossed, report_crossing
 from crushform_gpu.kernels.lanes import across_lanes
@@ -48,7 +48,7 @@ def _depth(s: State, place: Int) -> Float:
 
 
 def _tile_noise(key: Any, tile: Int) -> Vector:
-    keys = mix(key, vector(*(u32(lane) for lane in range(LANES))) + ti.cast(tile * LANES, ti.u32))
+    keys = mix(skipped(key, tile * LANES), vector(*(u32(lane) for lane in range(LANES))))
     return vector(*(share(at(keys, lane)) for lane in range(LANES)))
 
 

@@ -93,7 +93,6 @@ def foremost_skin(c: Constants, s: State, bank: Bank, hit: Row, centre: Vector, 
     first, upright = (definition.kind * 6 + _facing_side(direction)) * SKIN_SAMPLES, cross(direction, sideways)
     directory, foremost, found, sample = _moved_directory(vehicle, hit), _FAR, -1, first + start
     most_outward = ti.select(directory, total(lesser(vehicle.least * direction, vehicle.greatest * direction)), 0.0)
-    is_square = total(size_of(direction)) < 1 + 1e-6
     while sample < first + SKIN_SAMPLES:
         unscaled = c.skin[sample]
         offset = unscaled * scale - point
@@ -103,8 +102,6 @@ def foremost_skin(c: Constants, s: State, bank: Bank, hit: Row, centre: Vector, 
                 moved = unscaled * scale + interpolate(s, bank, directory, definition, unscaled)
                 if dot(moved - centre, direction) < foremost:
                     foremost, found = dot(moved - centre, direction), sample
-        elif is_square:  # they are sorted along it, so the rest are further back still
-            break
         sample += stride
     return foremost, found
 

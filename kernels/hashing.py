@@ -13,10 +13,14 @@ def u32(constant: int) -> Any:
     return expression(constant, ti.u32)
 
 
+def skipped(key: Any, count: Any) -> Any:
+    """`mix(skipped(key, n), m)` is `mix(key, n + m)`."""
+    return key + (count if is_vector(count) else ti.cast(count, ti.u32)) * u32(0x9E3779B9)
+
+
 def mix(key: Any, value: Any) -> Any:
     """A new u32 key from a key and a whole number, or from a u32 vector of them."""
-    number = value if is_vector(value) else ti.cast(value, ti.u32)
-    bits = hold(key + (number + u32(1)) * u32(0x9E3779B9))
+    bits = hold(skipped(key, value) + u32(0x9E3779B9))
     bits = hold((bits ^ (bits >> u32(16))) * u32(0x85EBCA6B))
     bits = hold((bits ^ (bits >> u32(13))) * u32(0xC2B2AE35))
     return hold(bits ^ (bits >> u32(16)))

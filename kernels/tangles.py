@@ -85,11 +85,18 @@ def _tile_of_faces(s: State, bank: Bank, lattice: Row, tile: Int, step_y: Int, s
     firsts = [hold((ti.abs(entry) * CHANNELS) & 0x3FFFFFF) for entry in entries]
     tiles = [[hold(at(bank.tiles.vectors, first + n) * lattice.per_cell[n]) for first in firsts] for n in range(3)]
 
-    def shifted(own: list[Vector], by_y: int, by_z: int) -> Vector:
-        places = [((lane >> 2) + by_y, (lane & 3) + by_z) for lane in range(LANES)]
-        return vector(*(at(own[2 * (j >> 2) + (k >> 2)], lane_of(j, k)) for j, k in places)) if by_y + by_z else own[0]
+    def on_in_z(own: Vector, next_tile: Vector) -> Vector:
+        return hold(vector(*(at(own, n + 1) if n & 3 < 3 else at(next_tile, n - 3) for n in range(LANES))))
 
-    return [Vec(*(shifted(own, j, k) for own in tiles)) for j, k in _SQUARE]
+    def on_in_y(own: Vector, next_tile: Vector) -> Vector:
+        return hold(vector(*(at(own, n + 4) if n < 12 else at(next_tile, n - 12) for n in range(LANES))))
+
+    def corners(own: Vector, in_z: Vector, in_y: Vector, in_both: Vector) -> list[Vector]:
+        """Each is a shuffle of two vectors, which LLVM keeps in SIMD. One of four it would do lane by lane."""
+        above = on_in_z(own, in_z)
+        return [own, above, on_in_y(own, in_y), on_in_y(above, on_in_z(in_y, in_both))]
+
+    return [Vec(*parts) for parts in zip(*(corners(*own) for own in tiles), strict=True)]
 
 
 def _undented_faces() -> list[Vec]:
@@ -121,8 +128,10 @@ def _by_tiles(s: State, bank: Bank, lattice: Row, first: Vector, last: Vector, m
             for i in range(first[0], last[0] + 2):
                 tile = (i * across_y + j) * across_z + k
                 far = ti.static(_tile_of_faces(s, bank, lattice, tile, across_z * has_y, has_z))
-                volumes = if_less(0.0, unused, 1.0, _least_volume(near, far))
-                if i > first[0] and across_lanes(lesser, volumes) < _TANGLED:
+                volumes = each_lane(1.0)
+                if i > first[0]:
+                    volumes = if_less(0.0, unused, 1.0, _least_volume(near, far))
+                if across_lanes(lesser, volumes) < _TANGLED:
                     for lane in range(LANES):
                         cell = vector(i - 1, 4 * j + (lane >> 2), 4 * k + (lane & 3))
                         if volumes[lane] < _TANGLED and least(lesser(cell - first, last - cell)) >= 0:
