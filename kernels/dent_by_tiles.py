@@ -17,7 +17,7 @@ from crushform_gpu.kernels.dent_rule import Node, capped, displace, locate, near
 from crushform_gpu.kernels.hashing import key_of, mix, share, skipped, u32
 from crushform_gpu.kernels.internals import assign, at, hold, ti
 from crushform_gpu.kernels.judge import crossed_word, may_cross, measure, newly_crossed, report_crossing
-from crushform_gpu.kernels.lanes import across_lanes
+from crushform_gpu.kernels.lanes import across_lanes, each_lane
 from crushform_gpu.kernels.lattice import CHANNELS, REST_CHANNELS, Bank, first_depth, free_tile, is_in, tile_of, word_of
 from crushform_gpu.kernels.launch import Float, Int, Row, Static, Vector, func, heavy_simd_kernel, threads
 from crushform_gpu.kernels.messages import Progress
@@ -98,7 +98,7 @@ def _list_tiles(c: Constants, s: State, bank: Bank, task: Int, vehicle: Row, rea
 def _move_tiles(
     c: Constants, s: State, bank: Bank, task: Int, vehicle: Row, dent: Values, first: Int, end: Int, is_patch: Static
 ) -> Any:
-    """Of the tiles that moved: the bits of the boxes that have a node in one, their depth, and their list's end."""
+    """Of the tiles that moved: the bits of their boxes, their depth, their least z displacement, their list's end."""
     directory, first_tile, key = vehicle.directory, c.definitions[vehicle.definition].first_tile, key_of(dent.noise_key)
     depths, steepest, moving, read = first_depth(c, vehicle), greater(dent.per_radius, dent.per_lateral), first, 0
     # Keep those that may have a node in the dent itself, with no branch to mispredict and none of them read.
@@ -113,7 +113,7 @@ def _move_tiles(
         for channel in ti.static(range(CHANNELS)):
             read |= ti.bit_cast(bank.tiles[word + channel * LANES], ti.i32)
     bank.lists[moving] = read
-    deepest, boxes = 0.0, 0
+    deepest, boxes, lowest = 0.0, 0, each_lane(0.0)
     for n in range(first, moving):
         tile = bank.lists[n]
         entry = s.directories[directory + tile]
@@ -127,9 +127,10 @@ def _move_tiles(
         new = ti.static(displace(dent, place, rest, moved, _nodes(c, key, first_tile, tile), is_patch))
         depth = ti.sqrt(across_lanes(greater, squared_size(new)))
         deepest, boxes = greater(deepest, depth), boxes | c.tile_boxes[first_tile + tile]
+        lowest = lesser(lowest, new[2])
         _store(bank, own, new)
         s.directories[depths + tile] = ti.bit_cast(lesser(depth, dent.cap), ti.i32)
-    return boxes, deepest, moving
+    return boxes, deepest, across_lanes(lesser, lowest), moving
 
 
 @func
@@ -189,14 +190,16 @@ def _apply(c: Constants, s: State, bank: Bank, task: Int, n: Int, hit: Row) -> I
     dent, vehicle, boxes, must_pause = shape_dent(c, s, hit, centre, gain), s.vehicles[hit.body], 0, 0
     definition = c.definitions[vehicle.definition]
     shape_crumple(c, vehicle, hit, dent)
-    safe, deepest = safe_depth(definition, vehicle, hit), 0.0
+    safe, deepest, lowest = safe_depth(definition, vehicle, hit), 0.0, 0.0
     reach = bound_dent(c, vehicle, dent)
     first, end = _list_tiles(c, s, bank, task, vehicle, reach)
     if dent.gain > 0:
-        boxes, deepest, end = _move_tiles(c, s, bank, task, vehicle, dent, first, end, True)
+        boxes, deepest, lowest, end = _move_tiles(c, s, bank, task, vehicle, dent, first, end, True)
     else:
-        boxes, deepest, end = _move_tiles(c, s, bank, task, vehicle, dent, first, end, False)
-    free = lesser(lesser(dent.cap, definition.least_cap), 0 - dent.floor[0]) * 0.999
+        boxes, deepest, lowest, end = _move_tiles(c, s, bank, task, vehicle, dent, first, end, False)
+    free = lesser(dent.cap, definition.least_cap) * 0.999
+    if lowest < dent.floor[0]:
+        free = lesser(free, 0 - dent.floor[0])
     if deepest > free:
         _cap_tiles(c, s, bank, vehicle, dent, first, end, free)
     if deepest > safe and dent.depth > 0:

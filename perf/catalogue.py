@@ -11,6 +11,7 @@ BENCHMARKS = {
     "judge": "damage.hits_to_events",
     "fleet-size": "damage.fleet_size",
     "crashes": "motion.two_car_scenes",
+    "field": "motion.field_cost",
     "city": "motion.city",
     "highway": "motion.highway",
     "small-scenes": "release.small_scenes",

@@ -157,3 +157,16 @@ def million_moving(options: Options, report: Report) -> None:
     report.add("one scene [ms a step]", watch.median / 15 * 1e3)
     report.add("simulated time / real time", 15 * _STEP_SECONDS / watch.median)
     report.stages = watch.stages
+
+
+def field_cost(options: Options, report: Report) -> None:
+    """`crashes` under each shipped profile, in turn."""
+    scenario = _crossings(options.sized(10_000))
+    watches = {profile: Stopwatch() for profile in ("default", "nhtsa", "field")}
+    for _ in range(3 * options.rounds + 1):
+        for profile, watch in watches.items():
+            ours = _time_ours(scenario.replace(profile=profile), _JUDGE, options, watch)
+    for profile in ("default", "nhtsa"):
+        report.add(f"time of field / {profile}", watches["field"].median / watches[profile].median)
+    report.add("state hash", state_hash(ours["after"].x_m.to_numpy(), ours["hits"]))
+    report.stages = watches["field"].stages
