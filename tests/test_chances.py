@@ -156,7 +156,7 @@ def test_toughness_multiplies_the_depths(make_world):
     world = make_world(settings={"profile": tough})
     world.press(target="left", depth_cm=18)
     world.step(2)  # both bumpers are loose, whatever the doors do
-    damage = world.table("damage").join(world.table("scenes"), rsuffix="_")
+    damage = world.table("damage").merge(world.table("scenes"), on="scene")
     assert damage.parts_swinging.tolist() == [4 if times == 1 else 2 for times in damage["profile.panel_toughness"]]
     assert ((damage.panes_cracked + damage.panes_broken > 0) == (damage["profile.glass_toughness"] == 1)).all()
 

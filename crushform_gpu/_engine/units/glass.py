@@ -17,22 +17,23 @@ from crushform_gpu.kernels.state import Crack, State
 from crushform_gpu.kernels.tables import Table
 
 _CRACK, _SHATTER = 1, 2  # bits of a command
+_BOTH = _CRACK | _SHATTER
 _INTACT, _CRACKED, _WHOLE = [Level.INTACT], [Level.CRACKED], [Level.INTACT, Level.CRACKED]
 # fmt: off
 _MACHINE = Machine(
-    Transition(_INTACT,  Signal.HIT_CRACKS,   Level.CRACKED, Event.PANE_CRACKED, Cause.HIT,          _CRACK),
-    Transition(_CRACKED, Signal.HIT_CRACKS,   None,          None,               Cause.NONE,         _CRACK),
-    Transition(_WHOLE,   Signal.HIT_BREAKS,   Level.BROKEN,  Event.PANE_BROKEN,  Cause.HIT,          _SHATTER),
-    Transition(_INTACT,  Signal.POINT_CRACKS, Level.CRACKED, Event.PANE_CRACKED, Cause.POINT_DAMAGE, _CRACK),
-    Transition(_CRACKED, Signal.POINT_CRACKS, None,          None,               Cause.NONE,         _CRACK),
-    Transition(_WHOLE,   Signal.POINT_BREAKS, Level.BROKEN,  Event.PANE_BROKEN,  Cause.POINT_DAMAGE, _SHATTER),
-    Transition(_WHOLE,   Signal.WORN_OUT,     Level.BROKEN,  Event.PANE_BROKEN,  Cause.COUNT,        _CRACK | _SHATTER),
-    Transition(_WHOLE,   Signal.FRAME_MEAN,   Level.BROKEN,  Event.PANE_BROKEN,  Cause.FRAME,        _SHATTER),
-    Transition(_WHOLE,   Signal.LINK_MEAN,    Level.BROKEN,  Event.PANE_BROKEN,  Cause.LINK,         _SHATTER),
-    Transition(_INTACT,  Signal.FRAME_MAX,    Level.CRACKED, Event.PANE_CRACKED, Cause.FRAME,        _CRACK),
-    Transition(_INTACT,  Signal.LINK_MAX,     Level.CRACKED, Event.PANE_CRACKED, Cause.LINK,         _CRACK),
-    Transition(_WHOLE,   Signal.CHANCE_BREAKS, Level.BROKEN, Event.PANE_BROKEN,  Cause.CHANCE,       _SHATTER),
-    Transition(_INTACT,  Signal.CHANCE_CRACKS, Level.CRACKED, Event.PANE_CRACKED, Cause.CHANCE,      _CRACK),
+    Transition(_INTACT,  Signal.HIT_CRACKS,    Level.CRACKED, Event.PANE_CRACKED, Cause.HIT,          _CRACK),
+    Transition(_CRACKED, Signal.HIT_CRACKS,    None,          None,               Cause.NONE,         _CRACK),
+    Transition(_WHOLE,   Signal.HIT_BREAKS,    Level.BROKEN,  Event.PANE_BROKEN,  Cause.HIT,          _SHATTER),
+    Transition(_INTACT,  Signal.POINT_CRACKS,  Level.CRACKED, Event.PANE_CRACKED, Cause.POINT_DAMAGE, _CRACK),
+    Transition(_CRACKED, Signal.POINT_CRACKS,  None,          None,               Cause.NONE,         _CRACK),
+    Transition(_WHOLE,   Signal.POINT_BREAKS,  Level.BROKEN,  Event.PANE_BROKEN,  Cause.POINT_DAMAGE, _SHATTER),
+    Transition(_WHOLE,   Signal.WORN_OUT,      Level.BROKEN,  Event.PANE_BROKEN,  Cause.COUNT,        _BOTH),
+    Transition(_WHOLE,   Signal.FRAME_MEAN,    Level.BROKEN,  Event.PANE_BROKEN,  Cause.FRAME,        _SHATTER),
+    Transition(_WHOLE,   Signal.LINK_MEAN,     Level.BROKEN,  Event.PANE_BROKEN,  Cause.LINK,         _SHATTER),
+    Transition(_INTACT,  Signal.FRAME_MAX,     Level.CRACKED, Event.PANE_CRACKED, Cause.FRAME,        _CRACK),
+    Transition(_INTACT,  Signal.LINK_MAX,      Level.CRACKED, Event.PANE_CRACKED, Cause.LINK,         _CRACK),
+    Transition(_WHOLE,   Signal.CHANCE_BREAKS, Level.BROKEN,  Event.PANE_BROKEN,  Cause.CHANCE,       _SHATTER),
+    Transition(_INTACT,  Signal.CHANCE_CRACKS, Level.CRACKED, Event.PANE_CRACKED, Cause.CHANCE,       _CRACK),
 )
 # fmt: on
 _RESPONSES = {"intact": Signal.POINT_DAMAGE, "cracked": Signal.POINT_CRACKS, "broken": Signal.POINT_BREAKS}
