@@ -100,6 +100,7 @@ def test_a_backend_that_hangs_is_stopped():
         ("gauntlet", {"lattices": OUTCOME.lattices * np.nan}, "nan cm"),
         ("t-bone", {"events": []}, "1 missing and 0 extra, as pane_broken windshield of vehicle 0"),
         ("t-bone", {"totals": {"hits": 103, "delta-v": 900}}, "hits 103, not 100"),
+        ("side-pole", {"events": []}, "1 missing"),
         ("pileup", {"totals": {"hits": 105, "delta-v": np.nan}}, "delta-v nan"),
     ],
 )

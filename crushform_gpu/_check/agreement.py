@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from crushform_gpu._check.trial import CRASH, HITS, PILEUP, Outcome
+from crushform_gpu._check.trial import CRASH, FIELD, HITS, PILEUP, Outcome
 
 PROMISED_CM = 0.001  # between backends, for the same hits
 # Crashes with many contacts magnify rounding, so of those only totals are compared, and loosely.
@@ -25,6 +25,8 @@ def compare(ours: dict[str, Outcome], cpu: dict[str, Outcome]) -> list[Finding]:
         (HITS, _events(ours[HITS.name], cpu[HITS.name])),
         (CRASH, _events(ours[CRASH.name], cpu[CRASH.name])),
         (CRASH, _totals(ours[CRASH.name], cpu[CRASH.name], CRASH_SHARE)),
+        (FIELD, _events(ours[FIELD.name], cpu[FIELD.name])),
+        (FIELD, _totals(ours[FIELD.name], cpu[FIELD.name], CRASH_SHARE)),
         (PILEUP, _totals(ours[PILEUP.name], cpu[PILEUP.name], PILEUP_SHARE)),
     )
     return [Finding(case.name, text, agrees) for case, (text, agrees) in checks]

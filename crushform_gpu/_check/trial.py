@@ -12,7 +12,7 @@ from crushform_gpu._arrays import Array
 from crushform_gpu.kernels import devices
 
 # Events that a threshold of damage sets off. A shard's or a door's last small bounce may come or go with rounding.
-_DAMAGE = ("vehicle_hit", "pane_cracked", "pane_broken", "part_swinging", "part_detached")
+_DAMAGE = ("vehicle_hit", "pane_cracked", "pane_broken", "part_jammed", "part_swinging", "part_detached")
 _LONGEST_TIMING_SECONDS = 3.0
 _MOST_GROWTH = 16
 
@@ -29,8 +29,9 @@ class Case:
 
 HITS = Case("gauntlet", scenes=16, steps=66, most_timed_scenes=10_000)
 CRASH = Case("t-bone", scenes=1, steps=45)
+FIELD = Case("side-pole", scenes=8, steps=10)
 PILEUP = Case("pileup", scenes=4, steps=75, most_timed_scenes=1_000)
-CASES = (HITS, CRASH, PILEUP)
+CASES = (HITS, CRASH, FIELD, PILEUP)
 
 
 @dataclass(frozen=True)
