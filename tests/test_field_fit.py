@@ -94,6 +94,14 @@ def test_a_table_as_people_save_it_reads_the_same(crashes, tmp_path):
         np.testing.assert_array_equal(*(own.round(6) if own.dtype == float else own for own in (values, clean[name])))
 
 
+def test_r_writes_a_blank_as_na(crashes, tmp_path):
+    gaps = crashes.assign(struck="wall", body="car").mask(lambda table: np.eye(*table.shape, dtype=bool))
+    gaps.to_csv(tmp_path / "r.csv", na_rep="NA")
+    clean = read_field_crashes(saved(gaps, tmp_path))
+    for name, values in read_field_crashes(tmp_path / "r.csv").items():
+        np.testing.assert_array_equal(values, clean[name])
+
+
 def test_rows_without_a_contact_are_left_out_with_a_notice(crashes, tmp_path, caplog):
     table = crashes.copy()
     table.loc[[0, 5], "offset_cm"] = np.nan

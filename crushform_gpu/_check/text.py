@@ -26,7 +26,7 @@ def _block(result: Result, cpu: Result) -> str:
             text += f", {float(f'{rate / _rate(name, cpu.speeds[name])[0]:.2g}'):g} times the CPU"
         rows.append((name, text))
     rows.append(("verdict", _verdict(result, cpu)))
-    return "\n".join([title, *(f"  {label:9} {textwrap.indent(text, ' ' * 12).lstrip()}" for label, text in rows)])
+    return "\n".join([title, *(f"  {label:10} {textwrap.indent(text, ' ' * 13).lstrip()}" for label, text in rows)])
 
 
 def _rate(name: str, speed: Speed) -> tuple[float, str]:

@@ -8,7 +8,15 @@ import numpy as np
 
 from crushform_gpu._arrays import Array
 from crushform_gpu._errors import InputError
-from crushform_gpu._jobs.crush_columns import STATION_COLUMNS, STATION_WEIGHTS, notice, one_of, refuse_rows, speed_names
+from crushform_gpu._jobs.crush_columns import (
+    STATION_COLUMNS,
+    STATION_WEIGHTS,
+    UNKNOWN,
+    notice,
+    one_of,
+    refuse_rows,
+    speed_names,
+)
 from crushform_gpu._text.csv_table import open_table, read_columns
 
 LEAST_TESTS = 3
@@ -42,7 +50,7 @@ def read_barrier_tests(path: Path) -> BarrierTests:
     choices = (speed_names("speed"), *STATION_COLUMNS)
     table = open_table(path, [*(name for names in zip(*choices, strict=False) for name in names), *choices[0], "cdc"])
     factors = dict(one_of(table, names) for names in choices)
-    columns = read_columns(path, list(factors), ["cdc"] if "cdc" in table.names else [])
+    columns = read_columns(path, list(factors), ["cdc"] if "cdc" in table.names else [], UNKNOWN)
     values = np.stack([columns[name] * factor for name, factor in factors.items()], axis=1)
     values[values == 0] = np.nan  # how older rows say "not measured"
     line, speed, crush = columns["line"], values[:, 0], values[:, 1:]

@@ -10,6 +10,7 @@ from crushform_gpu._arrays import Array
 from crushform_gpu._errors import InputError
 from crushform_gpu._text.csv_table import CsvTable
 
+UNKNOWN = ("", "na", "n/a", "nan")  # in any case: a blank, as R and pandas write it too
 STATION_WEIGHTS = np.array([1, 2, 2, 2, 2, 1])  # in the mean crush
 _METRES_A_SECOND = {"kmh": 1 / 3.6, "kph": 1 / 3.6, "km/h": 1 / 3.6, "ms": 1.0, "mps": 1.0, "m/s": 1.0, "mph": 0.44704}
 _CENTIMETRES = {"mm": 0.1, "cm": 1.0, "in": 2.54}

@@ -6,7 +6,15 @@ import numpy as np
 
 from crushform_gpu._arrays import Array, Columns, take
 from crushform_gpu._errors import InputError
-from crushform_gpu._jobs.crush_columns import STATION_COLUMNS, length_names, notice, one_of, refuse_rows, speed_names
+from crushform_gpu._jobs.crush_columns import (
+    STATION_COLUMNS,
+    UNKNOWN,
+    length_names,
+    notice,
+    one_of,
+    refuse_rows,
+    speed_names,
+)
 from crushform_gpu._models.model import SIDES
 from crushform_gpu._settings.shapes import OUTCOMES
 from crushform_gpu._text.csv_table import open_table, read_columns
@@ -17,7 +25,7 @@ _STRUCK = {"": False, "vehicle": False, "wall": True, "pole": True, "tree": True
 _FLAGS = {
     **dict.fromkeys(("1", "1.0", "1,0", "true", "yes"), 1.0),
     **dict.fromkeys(("0", "0.0", "0,0", "false", "no"), 0.0),
-    **dict.fromkeys(("", "na", "n/a", "nan"), np.nan),
+    "": np.nan,
 }
 _NEEDED = (speed_names("delta_v"), length_names("direct_width"), length_names("offset"), *STATION_COLUMNS)
 _NUMBERS = ("year", "model_year", "mais", "weight", "recorded_delta_v_kmh")
@@ -37,13 +45,13 @@ def read_field_crashes(path: Path) -> Columns:
     table = open_table(path, _EXPECTED)
     table.require("side")
     factors = dict(one_of(table, names) for names in _NEEDED)
-    given = read_columns(
-        path, [*factors, *(name for name in _NUMBERS if name in table.names)], [w for w in _WORDS if w in table.names]
-    )
+    own_numbers, own_words = ([name for name in names if name in table.names] for names in (_NUMBERS, _WORDS))
+    given = read_columns(path, [*factors, *own_numbers], own_words, UNKNOWN)
     line = given["line"]
     delta_v, width, offset, *crush = (given[name] * factor for name, factor in factors.items())
     numbers = {name: given.get(name, np.full(len(line), np.nan)) for name in _NUMBERS}
     words = {name: np.char.lower(np.char.strip(given.get(name, np.full(len(line), "")).astype(str))) for name in _WORDS}
+    words = {name: np.where(np.isin(own, UNKNOWN), "", own) for name, own in words.items()}
 
     def coded(name: str, codes: dict[str, float] | dict[str, bool], choices: str) -> Array:
         if (unknown := ~np.isin(words[name], list(codes))).any():

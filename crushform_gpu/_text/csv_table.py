@@ -181,11 +181,11 @@ def first_lines(path: Path, *, may_be_cut: bool) -> list[str]:
         return [_read_line(stream, path) for _ in range(_HEADER_SEARCH_LINES)]
 
 
-def read_columns(path: Path, numbers: Sequence[str], words: Sequence[str] = ()) -> Columns:
+def read_columns(path: Path, numbers: Sequence[str], words: Sequence[str] = (), blanks: Sequence[str] = ()) -> Columns:
     """A small table whole: `line`, the `numbers` (NaN where blank) and the `words` (arrays of str)."""
     blocks = [
         {"line": rows.line, **rows.numbers, **{name: rows.texts(name) for name in words}}
-        for rows in open_table(path, [*numbers, *words]).chunks(numbers, words)
+        for rows in open_table(path, [*numbers, *words]).chunks(numbers, words, blanks=blanks)
     ]
     if not blocks:
         raise InputError(f"{path}: there are no rows under the header")
