@@ -11,7 +11,7 @@ from crushform_gpu.kernels.algebra import clamp, vector
 from crushform_gpu.kernels.constants import Constants, Role
 from crushform_gpu.kernels.faces import FACE_COUNT, along_face, contact_of, face_of
 from crushform_gpu.kernels.hashing import CHANCE, draw, key_of, mix
-from crushform_gpu.kernels.internals import ti
+from crushform_gpu.kernels.internals import hold, ti
 from crushform_gpu.kernels.launch import Float, Int, Kernel, Row, func, threads
 from crushform_gpu.kernels.messages import Outcome, Signal, report
 from crushform_gpu.kernels.state import PartState, State, unless_stalled
@@ -22,6 +22,12 @@ FIRST_DELTA_V, FULL_DELTA_V = 1.7, 2.7
 _FADES_FROM_CM = 450.0  # no unit of a car is further from a contact; at twice that, a chance has faded to nothing
 _KEYS_A_METRE_A_SECOND, _KEY_OFFSET = 16, 0.37  # coarse, and off the round numbers, so that backends agree
 _NEARNESS_CM = 40.0  # a unit's share falls by e for each
+
+
+def _delta_v(definition: Row, hit: Row) -> Float:
+    """A press counts as the plain hit that would go as deep."""
+    as_deep = definition.min_delta_v + hit.press_cm / ti.max(definition.stiffness, 1.0)
+    return hold(ti.select(hit.press_cm > 0, as_deep, hit.delta_v))
 
 
 @func
@@ -44,9 +50,10 @@ def _apart(hit: Row, contact: Values, middle: Any) -> Any:
 
 @func
 def _chance(c: Constants, definition: Row, hit: Row, number: Int, aside: Float, distance: Float) -> Float:
+    delta_v = _delta_v(definition, hit)
     curve = c.curves[(definition.kind * 2 * len(Role) + number) * FACE_COUNT + face_of(hit)]
-    logit = clamp(curve.base + curve.per_delta_v * hit.delta_v + curve.per_aside * aside, -80.0, 15.0)
-    onset = clamp((hit.delta_v - FIRST_DELTA_V) / (FULL_DELTA_V - FIRST_DELTA_V), 0.0, 1.0)
+    logit = clamp(curve.base + curve.per_delta_v * delta_v + curve.per_aside * aside, -80.0, 15.0)
+    onset = clamp((delta_v - FIRST_DELTA_V) / (FULL_DELTA_V - FIRST_DELTA_V), 0.0, 1.0)
     return onset * clamp(2 - distance / _FADES_FROM_CM, 0.0, 1.0) / (1 + ti.exp(-logit))
 
 
@@ -55,6 +62,7 @@ def _fail(c: Constants, s: State, n: Int, hit: Row, slot: Int, key: Any, lesser:
     """One unit, by its own chances of cracking or jamming, and of breaking or opening."""
     vehicle, drawn = s.vehicles[hit.body], draw(key, 0)
     definition = c.definitions[vehicle.definition]
+    delta_v = _delta_v(definition, hit)
     if slot < c.pane_slots:
         pane = c.panes[definition.kind * c.pane_slots + slot]
         is_there = definition.judges_glass != 0
@@ -64,11 +72,11 @@ def _fail(c: Constants, s: State, n: Int, hit: Row, slot: Int, key: Any, lesser:
             signal = ti.select(drawn < worse, Signal.CHANCE_BREAKS.value, Signal.CHANCE_CRACKS.value)
             place = (vector(draw(key, 1), draw(key, 2)) * 0.7 + 0.15) * pane.extent
             point = pane.corner + pane.u * place[0] + pane.v * place[1]
-            report(s, hit.body, slot, hit.body * c.pane_slots + slot, signal, n, hit.delta_v, lesser, point)
+            report(s, hit.body, slot, hit.body * c.pane_slots + slot, signal, n, delta_v, lesser, point)
     elif definition.judges_parts != 0 and hit.outcome == Outcome.DENTS.value and (drawn < worse or 1 - drawn <= lesser):
         part = slot - c.pane_slots
         signal = ti.select(drawn < worse, Signal.CHANCE_OPENS.value, Signal.CHANCE_JAMS.value)
-        report(s, hit.body, part, hit.body * c.part_slots + part, signal, n, hit.delta_v, 0.0, vector(0.0, 0.0, 0.0))
+        report(s, hit.body, part, hit.body * c.part_slots + part, signal, n, delta_v, 0.0, vector(0.0, 0.0, 0.0))
 
 
 @func
@@ -102,13 +110,14 @@ def draw_chances(c: Constants, s: State, hits: Any) -> None:
     for first in range(threads(unless_stalled(s, s.counts.hits), 256)):
         if leads_its_vehicle(hits, first):
             vehicle = s.vehicles[hits[first].body]
+            definition = c.definitions[vehicle.definition]
             for n in range(first, end_of_vehicle(s, hits, first)):
                 hit = hits[n]
-                has_chances = c.definitions[vehicle.definition].has_chances != 0
-                if has_chances and is_drawn_for(hit) and hit.delta_v > FIRST_DELTA_V:
+                delta_v = _delta_v(definition, hit)
+                if definition.has_chances != 0 and is_drawn_for(hit) and delta_v > FIRST_DELTA_V:
                     # With the speed in it, a training loop that resets to one seed still draws anew for each crash.
                     key = mix(mix(key_of(vehicle.key), CHANCE), vehicle.chance_count)
-                    key = mix(key, int(hit.delta_v * _KEYS_A_METRE_A_SECOND + _KEY_OFFSET))
+                    key = mix(key, int(delta_v * _KEYS_A_METRE_A_SECOND + _KEY_OFFSET))
                     vehicle.chance_count += 1
                     for role in range(1, len(Role)):
                         _draw_for(c, s, n, hit, role, key)

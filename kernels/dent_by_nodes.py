@@ -158,7 +158,7 @@ def _plan(c: Constants, s: State, bank: Bank, hit: Row, dent: Row, member: Int) 
     team_barrier(dent.fence)
     if member == 0:
         vehicle = s.vehicles[hit.body]
-        shape_crumple(c, vehicle, hit, dent)
+        shape_crumple(c, vehicle, hit, dent, dent.sample)
         definition = c.definitions[vehicle.definition]
         dent.safe_depth, dent.is_deep = safe_depth(definition, vehicle, hit), 0
         reach, shift = bound_dent(c, vehicle, dent), vector(0, 2, 2)

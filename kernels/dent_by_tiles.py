@@ -183,13 +183,13 @@ def _judge_box(c: Constants, s: State, bank: Bank, hit: Int, body: Int, slot: In
 
 @func
 def _apply(c: Constants, s: State, bank: Bank, task: Int, n: Int, hit: Row) -> Int:
-    centre, gain = carried_contact(c, s, bank, hit), 0.0
+    centre, gain, sample = carried_contact(c, s, bank, hit), 0.0, -1
     if hit.patch[0] > 0:
         foremost, sample = foremost_skin(c, s, bank, hit, centre, 0, 1)
         centre, gain = pressing(c, s, hit, centre, foremost, sample)
     dent, vehicle, boxes, must_pause = shape_dent(c, s, hit, centre, gain), s.vehicles[hit.body], 0, 0
     definition = c.definitions[vehicle.definition]
-    shape_crumple(c, vehicle, hit, dent)
+    shape_crumple(c, vehicle, hit, dent, sample)
     safe, deepest, lowest = safe_depth(definition, vehicle, hit), 0.0, 0.0
     reach = bound_dent(c, vehicle, dent)
     first, end = _list_tiles(c, s, bank, task, vehicle, reach)

@@ -26,6 +26,7 @@ _BUCKLE_REACH = 1.2  # the same for a buckle of 1 cm
 FOOTPRINT_SLACK_CM = 10.0  # skin samples this far outside a patch still count as under it
 _FLOOR_SLOPE = 0.75  # a node may sink by the body's clearance, and by this share of its height over the underside
 _PEAK_SHIFT = 4.0  # a contact that is a quarter of the way to a corner is deepest at its own outer edge
+_PEAK_RECESS = 0.1  # of the depth: how far behind the foremost skin a slanting patch may be deepest
 _FAR = 1e30
 
 
@@ -183,8 +184,8 @@ def shape_dent(c: Constants, s: State, hit: Row, centre: Vector, gain: Float) ->
 
 
 @func
-def shape_crumple(c: Constants, vehicle: Row, hit: Row, dent: Row) -> None:
-    """The last fields of a Shape, for a hit that crumples."""
+def shape_crumple(c: Constants, vehicle: Row, hit: Row, dent: Row, sample: Int) -> None:
+    """The last fields of a Shape, for a hit that crumples. `sample` is the foremost under it."""
     definition = c.definitions[vehicle.definition]
     if crumples(definition, hit):
         contact, is_end = contact_of(definition, vehicle, hit), hit.side < 2
@@ -192,6 +193,9 @@ def shape_crumple(c: Constants, vehicle: Row, hit: Row, dent: Row) -> None:
         # An end gives most towards its corner, beyond the rail; a side towards its middle, away from the axles.
         peak = contact.first + half * (1 + clamp(_PEAK_SHIFT * contact.offset, -1.0, 1.0) * ti.select(is_end, 1, -1))
         dent.crumples, dent.peak = 1, (peak - along_face(hit, hit.point)) * along_face(hit, dent.sideways)
+        touch = dot(c.skin[ti.max(sample, 0)] * vehicle.scale - hit.point, dent.sideways) * float(sample >= 0)
+        leeway = _PEAK_RECESS * dent.depth / ti.max(ti.abs(along_face(hit, dent.direction)), 1e-6)
+        dent.peak = clamp(dent.peak, touch - leeway, touch + leeway)
         dent.half_peak = dot(size_of(dent.sideways), definition.cell * vehicle.scale) / 2
         dent.tapering = definition.taper * (1 - contact.evenness) / (half + 1 / dent.per_lateral)
         lengthwise = ti.select(is_end, dent.direction[0] * dent.direction[0], 0.0)

@@ -10,6 +10,7 @@ from crushform_gpu.kernels.views import Values
 
 FACE_COUNT = 3  # front, rear and side; the roof counts as a side
 LEAST_WIDTH_CM, USUAL_WIDTH_CM = 25.0, 100.0  # of a contact
+RAIL_OFFSET = 0.5  # from here to an end's corner, real crush grows no further
 _EVEN_FROM, _EVEN_BY = 0.85, 0.95  # shares of a face that a contact covers, as it comes to load all of it alike
 _EVEN_SAVING = 0.12  # of a tapered dent's greatest depth, when the same crush is spread evenly
 
@@ -51,6 +52,7 @@ def asked_depth(c: Constants, definition: Row, vehicle: Row, hit: Row) -> Float:
         face, contact = c.faces[definition.kind * FACE_COUNT + face_of(hit)], contact_of(definition, vehicle, hit)
         narrowness = hold(ti.log(USUAL_WIDTH_CM / ti.max(contact.last - contact.first, LEAST_WIDTH_CM)))
         depth = definition.stiffness * face.stiffness * ti.max(hit.delta_v - least_delta_v(c, definition, hit), 0.0)
-        depth *= ti.exp(face.narrowing * narrowness + face.off_centre * contact.offset * contact.offset)
+        offset = ti.min(ti.abs(contact.offset), ti.select(hit.side < 2, RAIL_OFFSET, 1.0))
+        depth *= ti.exp(face.narrowing * narrowness + face.off_centre * offset * offset)
         depth *= 1 - _EVEN_SAVING * contact.evenness * float(definition.taper > 0)
     return depth

@@ -178,6 +178,31 @@ def test_injury_risk_is_the_greatest_of_the_hits_since_a_repair(make_world, prof
     assert not world.array("injury_risk").any()
 
 
+def test_a_later_place_replaces_only_the_faces_that_it_names(make_world):
+    own = {
+        "injury_curves": {"rear": {"base": 0, "per_root_delta_v": 0}},
+        "crush_by_face": {"rear": {"stiffness": 1}},
+        "chances": {"door_jammed": {}, "windshield_damaged": {"rear": {"base": 30}}},
+    }
+    worlds = [make_world(scenes=60, profile="field", settings={"profile": changes}) for changes in ({}, own)]
+    for world in worlds:
+        world.apply_hits(target=["front", "rear", "left"] * 20, delta_v=10, patch_width_cm=100, patch_height_cm=90)
+    plain, tuned = (world.table("damage") for world in worlds)
+    assert tuned[tuned.side != "rear"].equals(plain[plain.side != "rear"])
+    assert (tuned.injury_risk[1::3] == 0.5).all()
+    assert tuned.max_dent_cm[1] < 0.8 * plain.max_dent_cm[1]
+    assert (worlds[1].table("panes").query("pane == 'windshield'").level[1::3] != "intact").all()
+    assert worlds[0].table("parts").jammed.any() and not worlds[1].table("parts").jammed.any()
+
+
+@pytest.mark.kernels
+def test_a_press_draws_as_the_hit_that_goes_as_deep(make_world):
+    chances = {"side_window_broken": {"side": {"base": -5, "per_delta_v": 0.5}}}
+    world = make_world(scenes=400, settings={"profile": {"chances": chances, "glass_toughness": 100}})
+    world.press(target="roof", depth_cm=3 * (10 - 0.5))
+    assert (world.array("panes_broken") > 0).mean() == pytest.approx(0.5, abs=0.08)
+
+
 def test_a_bullet_is_no_risk_and_curves_can_be_set(make_world):
     even = {face: {"base": 0, "per_root_delta_v": 0} for face in ("front", "rear", "side")}
     glass = {"takes_point_damage": True, "hit_responses": {"bullet": "broken"}}
@@ -214,7 +239,7 @@ def test_files_of_format_1_have_the_risk_of_their_hardest_hit(backend):
         ({"chances": {"roof_off": CERTAIN}}, "windshield_damaged"),
         ({"chances": {"door_jammed": {"left": {"base": 0}}}}, "'front', 'rear' or 'side'"),
         ({"crush_by_face": {"rear": {"stifness": 2}}}, "stifness"),
-        ({"injury_curves": {"front": {"base": 0, "per_root_delta_v": 1}}}, "at least 3"),
+        ({"injury_curves": {}}, "at least 1"),
     ],
 )
 def test_a_mistake_in_a_table_of_rules_is_named(make_world, profile, words):

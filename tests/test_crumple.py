@@ -43,7 +43,8 @@ def test_crumples_match_the_float64_rule(make_world, side):
 
     evenness = np.clip((width / reach / 2 - 0.85) / 0.1, 0, 1)
     depth = 3 * face["stiffness"] * (delta_v - 0.5 - face["extra_delta_v"]) * (100 / width) ** face["narrowing"]
-    depth = np.minimum(depth * np.exp(face["off_centre"] * (middle / reach) ** 2) * (1 - 0.12 * evenness), 70)
+    offset = np.abs(middle / reach).clip(max=0.5 if is_end else 1)
+    depth = np.minimum(depth * np.exp(face["off_centre"] * offset**2) * (1 - 0.12 * evenness), 70)
     np.testing.assert_allclose(world.table("hits").depth_cm, depth, rtol=1e-4)
 
     i, j, k = np.indices(kind.layout.resolution)
@@ -120,6 +121,17 @@ def test_a_pole_creases_the_side_from_sill_to_roof(backend):
 def test_an_offset_crash_is_deepest_on_its_own_side(backend):
     damage, *_ = played(backend, "offset")
     assert (damage.c2_cm > 35).all() and (damage.c5_cm < 15).all()
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("model", ["sedan", "van"])
+def test_a_slanting_wall_crushes_as_deep_as_its_hit_asks(make_world, model):
+    fleet = cf.Fleet(model=model, speed=15.5, yaw_deg={"sweep": [12, 20, 30, 40, 60]})
+    world = make_world(profile="field", fleet=[fleet], wall=[cf.Wall(from_m=(3.5, -20), to_m=(3.5, 20))])
+    world.step(45)
+    asked = world.table("hits").groupby("scene").depth_cm.max()
+    assert world.table("damage").side.tolist() == ["front"] * 4 + ["right"]
+    assert (world.array("max_dent_cm")[:, 0] / asked).between(0.9, 1.2).all()
 
 
 def test_a_corner_strikes_as_a_patch(make_world):

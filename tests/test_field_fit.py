@@ -94,6 +94,23 @@ def test_a_table_as_people_save_it_reads_the_same(crashes, tmp_path):
         np.testing.assert_array_equal(*(own.round(6) if own.dtype == float else own for own in (values, clean[name])))
 
 
+def test_what_the_rows_do_not_tell_is_named_and_left_alone(crashes, tmp_path, backend, capsys):
+    table = crashes.assign(recorded_delta_v_mph=crashes.delta_v_kmh / 1.609).astype(
+        {"mais": float, "door_jammed": float}
+    )
+    table.loc[table.side == "rear", ["mais", "door_jammed"]] = np.nan
+    fit(saved(table, tmp_path), tmp_path / "own.toml", backend=backend)
+    said, profile = capsys.readouterr().out, tomllib.loads((tmp_path / "own.toml").read_text())["profile"]
+    assert "door_jammed (rear), door_opened, injury_risk (rear)." in said and ", recorded " in said
+    assert list(profile["injury_curves"]) == list(profile["chances"]["door_jammed"]) == ["front", "side"]
+
+
+def test_a_table_that_could_be_either_kind_gets_a_notice(crashes, tmp_path, caplog):
+    with caplog.at_level(logging.WARNING, "crushform_gpu"):
+        assert not is_field_table(saved(crashes.assign(speed_kmh=50), tmp_path))
+    assert "read as barrier tests, since it has speed_kmh" in caplog.text
+
+
 def test_r_writes_a_blank_as_na(crashes, tmp_path):
     gaps = crashes.assign(struck="wall", body="car").mask(lambda table: np.eye(*table.shape, dtype=bool))
     gaps.to_csv(tmp_path / "r.csv", na_rep="NA")

@@ -82,6 +82,7 @@ def test_an_obstacle_does_not_yield_and_the_damage_has_settled():
     assert list(damage["parts"].values()).count("detached") == damage["parts_detached"] > 0
     unharmed = finish(staged(env))[-1]["damage"]
     assert {key: type(value) for key, value in unharmed.items()} == {key: type(value) for key, value in damage.items()}
+    assert unharmed["jammed"] == dict.fromkeys(damage["jammed"], False)
     assert unharmed["parts"] == dict.fromkeys(damage["parts"], "attached") and unharmed["hits"] == 0
 
 

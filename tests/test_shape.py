@@ -121,6 +121,11 @@ def test_a_crushed_front_tents_its_hood_and_folds_its_fenders(tmp_path, backend,
     assert outwards.min() < -1 or model == "van"  # whose fender spans one layer of nodes
 
 
+def test_a_crumpled_bumper_lies_on_the_road(tmp_path, backend):
+    _, after = exported(tmp_path, backend, cf.load_scenario("offset"))
+    assert -0.01 < min(vertices[:, 2].min() for name, vertices in after.items() if "bumper_front" in name) < 2
+
+
 def test_a_roof_pressed_flat_stays_above_the_road(tmp_path, backend):
     hits = [cf.Hit(time=0.1, target="roof", delta_v=1, press_cm=100, patch_width_cm=900, patch_height_cm=900)] * 2
     settings = {"profile.max_displacement": 300, "profile.hinged_parts": False}

@@ -12,6 +12,7 @@ from crushform_gpu._tables.columns import TABLES, blanks
 from crushform_gpu.kernels import runtime
 
 _SETTLED = Tick([], [], np.zeros((0, len(POSE_COLUMNS))), [], False)  # a tick of nobody stands for `settle`
+_OF_UNITS = (("panes", "panes", "level"), ("parts", "parts", "state"), ("jammed", "parts", "jammed"))
 
 
 class EgoTracker(Tracker):
@@ -58,10 +59,10 @@ class EgoTracker(Tracker):
             self.play([_SETTLED])
         rows, model = self._of_ego("damage", 1), self._models[0]
         report = {name: self._plain("damage", rows, name)[0] for name in list(TABLES["damage"])[2:]}
-        for table, column in (("panes", "level"), ("parts", "state")):
+        for key, table, column in _OF_UNITS:
             units = getattr(model, table)
             states = self._plain(table, self._of_ego(table, len(units)), column)
-            report[table] = {unit.name: state for unit, state in zip(units, states, strict=True)}
+            report[key] = {unit.name: state for unit, state in zip(units, states, strict=True)}
         return report
 
     def _of_ego(self, table: str, count: int) -> Columns:

@@ -10,7 +10,7 @@ from crushform_gpu._errors import InputError
 from crushform_gpu._inputs.assets import Assets
 from crushform_gpu._models.layout import Layout
 from crushform_gpu._models.model import Mesh, Model
-from crushform_gpu._settings.layers import VEHICLE_GROUPS, Layer, absolute, map_mesh_references, read_layer
+from crushform_gpu._settings.layers import VEHICLE_GROUPS, Layer, absolute, map_mesh_references, overruled, read_layer
 from crushform_gpu._settings.registry import defaults
 
 Values: TypeAlias = dict[str, Any]  # by full setting name, each plain or a Draw
@@ -69,9 +69,9 @@ def resolve_kind(
             values |= layer.for_unit(group, name)
         return values | overrides.of_groups(group) | overrides.for_unit(group, name)
 
-    values = defaults("profile", "vehicle") | assets.preset("profile", profile)
+    values = overruled(defaults("profile", "vehicle"), assets.preset("profile", profile))
     for layer in (own, *layers, overrides):
-        values |= layer.of_groups("profile", "vehicle")
+        values = overruled(values, layer.of_groups("profile", "vehicle"))
     panes = tuple(of_unit("glass", p.name, assets.preset("glass", p.glass), p.settings) for p in model.panes)
     parts = tuple(of_unit("hinge", part.name, {}, part.settings) for part in model.parts)
     return Kind(reference, model, _layout(reference, model, values, others), values, panes, parts)

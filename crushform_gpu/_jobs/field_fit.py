@@ -10,9 +10,10 @@ from crushform_gpu._jobs.field_trial import FieldTrial
 from crushform_gpu._jobs.regression import Term, logistic, median_fit
 from crushform_gpu._settings.shapes import FACES, OUTCOMES
 from crushform_gpu.kernels.chances import FULL_DELTA_V
-from crushform_gpu.kernels.faces import USUAL_WIDTH_CM
+from crushform_gpu.kernels.faces import RAIL_OFFSET, USUAL_WIDTH_CM
 
 SERIOUS_MAIS = 3
+LEAST_ON_A_FACE = 10  # rows
 _ROUNDS = 3  # the engine's crush is nearly in proportion to the depth, so these settle it
 _TAPERS = (0.25, 1.0, 2.0, 3.0)
 _NEWEST_PERCENTILE = 90  # of the model years: the profile is of a vehicle that new
@@ -54,11 +55,11 @@ def fit_field(trial: FieldTrial, rows: Columns, is_like: Array) -> dict[str, Any
     rows = rows | {"decades": np.nan_to_num(rows["model_year"] - newest_year(rows)) / 10}
     like = take(rows, is_like)
     profile = _fit_crush(trial, take(like, ~np.isnan(greatest_cm(like["crush"]))))
-    chances = {name: _fit_chance(trial, like, name) for name in OUTCOMES if trial.has(name) and _is_known(like, name)}
+    chances = {name: own for name in OUTCOMES if trial.has(name) and (own := _fit_chance(trial, like, name))}
     profile |= _WITH_GLASS if any(not name.startswith("door") for name in chances) else {}
     profile |= _WITH_DOORS if any(name.startswith("door") for name in chances) else {}
     profile |= {"chances": chances} if chances else {}
-    return profile | ({"injury_curves": _fit_injuries(rows)} if _is_known(rows, "mais") else {})
+    return profile | ({"injury_curves": own} if (own := _fit_injuries(rows)) else {})
 
 
 def newest_year(rows: Columns) -> float:
@@ -67,8 +68,10 @@ def newest_year(rows: Columns) -> float:
     return float(np.percentile(years, _NEWEST_PERCENTILE, method="lower")) if len(years) else np.nan
 
 
-def _is_known(rows: Columns, name: str) -> bool:
-    return not np.isnan(rows[name]).all()
+def _fitting_faces(rows: Columns) -> list[tuple[str, Array]]:
+    """Those that have enough rows for a curve, and which rows."""
+    faces = [(face, faces_of(rows) == number) for number, face in enumerate(FACES)]
+    return [(face, own) for face, own in faces if own.sum() >= LEAST_ON_A_FACE]
 
 
 def _rounded(names: tuple[str, ...], values: Array) -> dict[str, float]:
@@ -79,7 +82,8 @@ def _depth(rows: Columns, values: Array) -> Array:
     """[cm] By the engine's formula."""
     stiffness, least_delta_v, narrowing, off_centre = values.T
     narrowness = np.log(USUAL_WIDTH_CM / (rows["last"] - rows["first"]))
-    place = np.exp(narrowing * narrowness + off_centre * rows["off_centre"] ** 2)
+    offset = rows["off_centre"].clip(max=np.where(rows["side"] < 2, RAIL_OFFSET, 1))
+    place = np.exp(narrowing * narrowness + off_centre * offset**2)
     return np.asarray(stiffness * (rows["delta_v"] - least_delta_v).clip(0) * place)
 
 
@@ -122,8 +126,8 @@ def _fit_crush(trial: FieldTrial, rows: Columns) -> dict[str, Any]:
 def _fit_chance(trial: FieldTrial, rows: Columns, outcome: str) -> dict[str, dict[str, float]]:
     rows = take(rows, ~np.isnan(rows[outcome]) & (rows["delta_v"] >= FULL_DELTA_V))
     curves, terms = {}, (*_CHANCE_TERMS, _LOGIT_TREND)
-    for number, face in enumerate(FACES):
-        own = take(rows, faces_of(rows) == number)
+    for face, is_own in _fitting_faces(rows):
+        own = take(rows, is_own)
         values = logistic([own["delta_v"], trial.aside(own, outcome), own["decades"]], own[outcome], terms)[:-1]
         curves[face] = _rounded(("base", "per_delta_v", "per_aside"), values)
     return curves
@@ -139,8 +143,7 @@ def _fit_injuries(rows: Columns) -> dict[str, dict[str, float]]:
     """By survey weight, since surveys seek out injuries."""
     rows = take(rows, ~np.isnan(rows["mais"]))
     weights, is_serious, curves = survey_weights(rows), rows["mais"] >= SERIOUS_MAIS, {}
-    for number, face in enumerate(FACES):
-        own = faces_of(rows) == number
+    for face, own in _fitting_faces(rows):
         covariates = np.sqrt(rows["delta_v"][own]), rows["decades"][own]
         values = logistic(covariates, is_serious[own], (*_INJURY_TERMS, _LOGIT_TREND), weights[own])[:-1]
         curves[face] = _rounded(("base", "per_root_delta_v"), values)

@@ -8,16 +8,15 @@ import numpy as np
 
 from crushform_gpu._arrays import Array, Columns, take
 from crushform_gpu._errors import InputError, unknown_name
-from crushform_gpu._jobs.field_fit import faces_of, fit_field, greatest_cm
+from crushform_gpu._jobs.field_fit import LEAST_ON_A_FACE, faces_of, fit_field, greatest_cm
 from crushform_gpu._jobs.field_scores import Scores
 from crushform_gpu._jobs.field_table import read_field_crashes
 from crushform_gpu._jobs.field_trial import FieldTrial
-from crushform_gpu._settings.shapes import FACES
+from crushform_gpu._settings.shapes import FACES, OUTCOMES
 
 _HELD_SHARE = 0.3  # at least, in whole years
 _MOST_HELD_SHARE = 0.5
 _EVERY = 4  # without years, one row in this many is held out
-_LEAST_ON_A_FACE = 10  # rows
 _USUAL_DEPTHS = (0.3, 15.0)  # [cm per m/s] beyond which a unit is surely wrong
 
 
@@ -37,15 +36,31 @@ def fit_to_field(path: Path, model: str, backend: str, body: str | None, years: 
     trial = FieldTrial(model, backend)
     scores = Scores(trial, fit_field(trial, take(rows, ~is_held), is_like[~is_held]), rows, is_like, is_held)
     about = (
-        f"Of {len(is_like):,} crashes, {is_like.sum():,} give crush, glass and doors. The scores are on {held}"
+        f"Of {len(is_like):,} crashes, {is_like.sum():,} are of the body that is fitted. The scores are on {held}"
         f" ({is_held.sum():,} crashes), of a fit to the others. The profile is then fitted to all."
     )
-    return FieldFit(trial.model.name, fit_field(trial, rows, is_like), [about, *scores.summary()], scores.by_band())
+    profile = fit_field(trial, rows, is_like)
+    return FieldFit(trial.model.name, profile, [about, *scores.summary(), *_lacking(profile)], scores.by_band())
+
+
+def _lacking(profile: dict[str, Any]) -> list[str]:
+    """What the rows or the model were not enough for."""
+    curves = {name: profile.get("chances", {}).get(name, {}) for name in OUTCOMES}
+    curves["injury_risk"] = profile.get("injury_curves", {})
+    lacking = [
+        name + (f" ({', '.join(face for face in FACES if face not in own)})" if own else "")
+        for name, own in curves.items()
+        if len(own) < len(FACES)
+    ]
+    cause = f"for want of {LEAST_ON_A_FACE} rows or of such a unit on the model"
+    return [f"Not fitted, {cause}, and so left as in the default profile: {', '.join(lacking)}."] if lacking else []
 
 
 def _of_body(path: Path, rows: Columns, body: str | None) -> Array:
     bodies = set(rows["body"].tolist()) - {""}
     wanted = ("car" if bodies else "all") if body is None else body.strip().lower()
+    if body is None and wanted not in (*bodies, "all"):
+        raise InputError(f"{path}: no row's body is car; choose with --body from {', '.join([*sorted(bodies), 'all'])}")
     if wanted not in (*bodies, "all"):
         raise unknown_name("--body", wanted, [*sorted(bodies), "all"], str(path))
     return np.asarray((rows["body"] == wanted) | (wanted == "all"))
@@ -73,9 +88,9 @@ def _held_out(path: Path, rows: Columns, years: str | None) -> tuple[Array, str]
 def _require_enough(path: Path, fitted: Columns, held: Columns) -> None:
     crushed = take(fitted, ~np.isnan(greatest_cm(fitted["crush"])))
     for face, count in zip(FACES, np.bincount(faces_of(crushed), minlength=len(FACES)), strict=True):
-        if count < _LEAST_ON_A_FACE:
+        if count < LEAST_ON_A_FACE:
             raise InputError(
-                f"{path}: a fit needs {_LEAST_ON_A_FACE} crashes with all six stations on each of the front, the rear"
+                f"{path}: a fit needs {LEAST_ON_A_FACE} crashes with all six stations on each of the front, the rear"
                 f" and the sides; besides those held out, the {face} has {count}"
             )
     if np.isnan(greatest_cm(held["crush"])).all():

@@ -13,6 +13,7 @@ from crushform_gpu._arrays import Array, Columns, take
 from crushform_gpu._jobs.field_fit import SERIOUS_MAIS, faces_of, fullness, greatest_cm, survey_weights
 from crushform_gpu._jobs.field_trial import FieldTrial
 from crushform_gpu._jobs.regression import Term, logistic, median_fit
+from crushform_gpu._settings.registry import SETTINGS
 from crushform_gpu._settings.shapes import FACES, OUTCOMES
 from crushform_gpu._tables.injury import InjuryCurves
 
@@ -73,7 +74,7 @@ class Scores:
         self._injured = take(rows, is_held & ~np.isnan(rows["mais"]) & ("injury_curves" in profile))
         self._risk = np.zeros(0)
         if "injury_curves" in profile:
-            curves = InjuryCurves([profile["injury_curves"]])
+            curves = InjuryCurves([SETTINGS["profile.injury_curves"].default | profile["injury_curves"]])
             self._risk = curves.risk(0, self._injured["side"], self._injured["delta_v"])
 
     def summary(self) -> list[str]:

@@ -1,5 +1,6 @@
 """A table of investigated crashes: a row for each vehicle, with its speed change, contact, crush and outcomes."""
 
+import logging
 from pathlib import Path
 
 import numpy as np
@@ -28,16 +29,21 @@ _FLAGS = {
     "": np.nan,
 }
 _NEEDED = (speed_names("delta_v"), length_names("direct_width"), length_names("offset"), *STATION_COLUMNS)
-_NUMBERS = ("year", "model_year", "mais", "weight", "recorded_delta_v_kmh")
+_NUMBERS = ("year", "model_year", "mais", "weight")
+_RECORDED = speed_names("recorded_delta_v")
 _WORDS = ("side", "struck", "body", *OUTCOMES)
 _EXPECTED = [*(name for names in zip(*_NEEDED, strict=False) for name in names), *_NEEDED[0], *_NUMBERS, *_WORDS]
+_EXPECTED += _RECORDED
+_log = logging.getLogger("crushform_gpu")
 
 
 def is_field_table(path: Path) -> bool:
     """It has a speed change and no approach speed, which makes a table one of barrier tests."""
     speeds = speed_names("speed")
     names = open_table(path, list(dict.fromkeys(["speed_kmh", *_EXPECTED, *speeds]))).names
-    return not speeds.keys() & names and bool(_NEEDED[0].keys() & names)
+    if (own := sorted(speeds.keys() & names)) and all(choices.keys() & names for choices in _NEEDED):
+        _log.warning(f"{path}: read as barrier tests, since it has {own[0]}; for field crashes, rename that column")
+    return not own and bool(_NEEDED[0].keys() & names)
 
 
 def read_field_crashes(path: Path) -> Columns:
@@ -45,7 +51,9 @@ def read_field_crashes(path: Path) -> Columns:
     table = open_table(path, _EXPECTED)
     table.require("side")
     factors = dict(one_of(table, names) for names in _NEEDED)
-    own_numbers, own_words = ([name for name in names if name in table.names] for names in (_NUMBERS, _WORDS))
+    own_numbers, own_words = (
+        [name for name in names if name in table.names] for names in ((*_NUMBERS, *_RECORDED), _WORDS)
+    )
     given = read_columns(path, [*factors, *own_numbers], own_words, UNKNOWN)
     line = given["line"]
     delta_v, width, offset, *crush = (given[name] * factor for name, factor in factors.items())
@@ -59,7 +67,7 @@ def read_field_crashes(path: Path) -> Columns:
         return np.array([codes[word] for word in words[name].tolist()])
 
     sides = {name: float(number) for number, name in enumerate(SIDES[:4])} | dict.fromkeys(("", "roof"), -1.0)
-    rows = {
+    rows: Columns = {
         "line": line,
         "delta_v": delta_v,
         "width": width,
@@ -68,7 +76,7 @@ def read_field_crashes(path: Path) -> Columns:
         "side": coded("side", sides, "front, rear, left or right").astype(int),
         "is_tall": coded("struck", _STRUCK, "vehicle, wall or pole"),
         "is_pole": np.isin(words["struck"], ("pole", "tree")),
-        "is_recorded": ~np.isnan(numbers.pop("recorded_delta_v_kmh")),
+        "is_recorded": ~np.isnan(np.fmax.reduce([given.get(name, line * np.nan) for name in _RECORDED])),
         "body": words["body"],
         **numbers,
         **{name: coded(name, _FLAGS, "1, 0 or blank") for name in OUTCOMES},

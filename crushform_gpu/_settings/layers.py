@@ -45,6 +45,19 @@ class Layer:
         return [value for table in tables for value in table.values() if isinstance(value, Draw)]
 
 
+def overruled(values: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
+    return values | {
+        name: _by_face(values[name], own) if SETTINGS[name].by_face else own for name, own in later.items()
+    }
+
+
+def _by_face(table: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
+    """An empty table clears what it stands for, and one of numbers replaces it."""
+    if not isinstance(next(iter(later.values()), None), dict):
+        return later
+    return table | {key: _by_face(table.get(key, {}), own) for key, own in later.items()}
+
+
 def matches(unit: str, pattern: str) -> bool:
     return unit == pattern or fnmatchcase(unit.lower(), pattern.lower())
 

@@ -50,19 +50,20 @@ _PROFILE = (
     S("profile.stiffness_zones", [], "cm", "Boxes that scale the depth and cap their nodes; a later one wins.",
       "StiffnessZones", shape=shapes.StiffnessZones, described="a list of { box, stiffness, max_depth }"),
     S("profile.crush_by_face", {}, "", "How depth depends on the face, and on the contact's width and place.",
-      shape=shapes.CrushByFace, described="{ face = { stiffness, extra_delta_v, narrowing, off_centre } }"),
+      shape=shapes.CrushByFace, by_face=True,
+      described="{ face = { stiffness, extra_delta_v, narrowing, off_centre } }"),
     S("profile.taper", 0.0, "", "How fast a patch's crush falls from its deepest. Above 0, patches crumple.", high=10),
     S("profile.buckle", 0.0, "", "Rise of the hood for each cm of an end's crush. Above 0, patches crumple.", high=2),
     S("profile.tall_contacts", False, "", "A trunk or a corner strikes as a tall patch, and not as a point."),
     S("profile.chances", {}, "", "Curves by which glass and latches fail, wherever a hit lands.",
-      shape=shapes.Chances, described="{ outcome = { face = { base, per_delta_v, per_aside } } }"),
+      shape=shapes.Chances, by_face=True, described="{ outcome = { face = { base, per_delta_v, per_aside } } }"),
     S("profile.latches", False, "", "A dent past swing_threshold jams a door, and leaves a lid shut."),
     S("profile.panel_toughness", 1.0, "", "Multiplies the depths that loosen, jam or take off a door or a lid.",
       above=True, high=100),
     S("profile.glass_toughness", 1.0, "", "Multiplies the frame and link depths that crack or break a pane.",
       above=True, high=100),
     S("profile.injury_curves", _INJURY_CURVES, "", "The curves that give injury_risk.",
-      shape=shapes.InjuryCurves, described="{ face = { base, per_root_delta_v } }"),
+      shape=shapes.InjuryCurves, by_face=True, described="{ face = { base, per_root_delta_v } }"),
 )
 
 _GLASS = (

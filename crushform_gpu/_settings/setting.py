@@ -28,6 +28,7 @@ class Setting:
     shape: Any = None  # the type of a value that is not a number, a switch or a word
     described: str = ""  # that type in words
     fixed: bool = False  # a number that shapes the geometry or the clock, so one run has one value
+    by_face: bool = False  # a table in which a later place replaces only the faces that it names
 
     @property
     def group(self) -> str:

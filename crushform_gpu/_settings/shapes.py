@@ -79,6 +79,6 @@ _Outcome = Literal[
 FACES: tuple[str, ...] = get_args(_Face)
 OUTCOMES: tuple[str, ...] = get_args(_Outcome)
 StiffnessZones = list[StiffnessZone]
-InjuryCurves = Annotated[dict[Annotated[_Face, BeforeValidator(_word)], InjuryCurve], Field(min_length=len(FACES))]
+InjuryCurves = Annotated[dict[Annotated[_Face, BeforeValidator(_word)], InjuryCurve], Field(min_length=1)]
 CrushByFace = dict[Annotated[_Face, BeforeValidator(_word)], FaceCrush]
 Chances = dict[Annotated[_Outcome, BeforeValidator(_word)], dict[Annotated[_Face, BeforeValidator(_word)], Chance]]

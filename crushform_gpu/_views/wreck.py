@@ -206,3 +206,5 @@ def _lay_lost_parts(wreck: Wreck, parts: Columns, shapes: dict[int, Array], dept
         elif np.isfinite(places[number]).all():
             lying = (wreck.vertices_cm[own] - centres[number]) @ matrices(turns[number])
             wreck.vertices_cm[own] = (lying + (places[number] - wreck.position_m) * 100) @ heading(wreck.yaw_deg).T
+            if parts["phase"][number] != Fate.SINKING:  # the engine lays it on an outline, which can miss a fold
+                wreck.vertices_cm[own, 2] -= wreck.vertices_cm[own, 2].min(initial=0)
