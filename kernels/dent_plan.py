@@ -24,6 +24,10 @@ POINT_BULGE, PATCH_BULGE = 1.5, 4.0  # make each shape's bulge peak near a quart
 _POINT_BULGE_REACH, _PATCH_BULGE_REACH = 0.75, 2.0  # the most that a bulge of 1 moves a node, in depths
 _BUCKLE_REACH = 1.2  # the same for a buckle of 1 cm
 FOOTPRINT_SLACK_CM = 10.0  # skin samples this far outside a patch still count as under it
+_NARROW_CM, _SLANT = (
+    55.0,
+    0.25,
+)  # a narrower patch that slants more could miss a corner, so it tries every side's samples
 _FLOOR_SLOPE = 0.75  # a node may sink by the body's clearance, and by this share of its height over the underside
 _PEAK_SHIFT = 4.0  # a contact that is a quarter of the way to a corner is deepest at its own outer edge
 _PEAK_RECESS = 0.1  # of the depth: how far behind the foremost skin a slanting patch may be deepest
@@ -92,9 +96,12 @@ def foremost_skin(c: Constants, s: State, bank: Bank, hit: Row, centre: Vector, 
     vehicle, point, direction, half_patch = s.vehicles[hit.body], hit.point, hit.direction, hit.patch / 2
     definition, scale, sideways = c.definitions[vehicle.definition], vehicle.scale, across(direction)
     first, upright = (definition.kind * 6 + _facing_side(direction)) * SKIN_SAMPLES, cross(direction, sideways)
-    directory, foremost, found, sample = _moved_directory(vehicle, hit), _FAR, -1, first + start
+    directory, foremost, found, end = _moved_directory(vehicle, hit), _FAR, -1, first + SKIN_SAMPLES
     most_outward = ti.select(directory, total(lesser(vehicle.least * direction, vehicle.greatest * direction)), 0.0)
-    while sample < first + SKIN_SAMPLES:
+    if hit.patch[0] < _NARROW_CM and ti.min(ti.abs(direction[0]), ti.abs(direction[1])) > _SLANT:
+        first, end = definition.kind * 6 * SKIN_SAMPLES, (definition.kind + 1) * 6 * SKIN_SAMPLES
+    sample = first + start
+    while sample < end:
         unscaled = c.skin[sample]
         offset = unscaled * scale - point
         if dot(offset + point - centre, direction) + most_outward < foremost:

@@ -114,6 +114,8 @@ class Lattice:
     def _foremost(self, point, centre, direction, level, upright, half):
         axis = np.abs(direction).argmax()
         samples = self.skin[2 * axis + (direction[axis] > 0)]
+        if 2 * half[0] < 55 and np.abs(direction[:2]).min() > 0.25:
+            samples = self.skin.reshape(-1, 3)
         aside = np.abs((samples - point) @ np.stack([level, upright], axis=1))
         samples = samples[(aside <= half + 10).all(axis=1)]
         along = (self.carried(samples) - centre) @ direction if len(samples) else [0]

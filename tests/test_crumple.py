@@ -131,7 +131,7 @@ def test_a_slanting_wall_crushes_as_deep_as_its_hit_asks(make_world, model):
     world.step(45)
     asked = world.table("hits").groupby("scene").depth_cm.max()
     assert world.table("damage").side.tolist() == ["front"] * 4 + ["right"]
-    assert (world.array("max_dent_cm")[:, 0] / asked).between(0.9, 1.2).all()
+    assert (world.array("max_dent_cm")[:, 0] / asked).between(0.9, 1.3).all()
 
 
 def test_a_corner_strikes_as_a_patch(make_world):

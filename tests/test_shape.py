@@ -58,6 +58,16 @@ def test_one_oblique_patch_leaves_cells_whole(make_world, spread_deg):
 
 
 @pytest.mark.kernels
+def test_a_narrow_slanting_patch_finds_a_rounded_corner(make_world):
+    world, angle = make_world(scenes=9, profile="nhtsa"), np.radians(np.linspace(20, 70, 9))
+    world.apply_hits(
+        delta_v=5, x_cm=220.8, y_cm=-72.3, z_cm=72, dx=-np.cos(angle), dy=np.sin(angle), dz=0,
+        patch_width_cm=26, patch_height_cm=145,
+    )  # fmt: skip
+    np.testing.assert_allclose(world.array("max_dent_cm")[:, 0], world.table("hits").depth_cm, rtol=0.35)
+
+
+@pytest.mark.kernels
 def test_many_point_hits_leave_cells_whole(make_world):
     world = make_world(scenes=20)
     for _ in range(25):
