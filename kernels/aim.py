@@ -31,7 +31,7 @@ from crushform_gpu.kernels.state import PartState, State, swept_pose, unless_sta
 TARGET_ROWS = 1 + TARGET_TRIANGLES
 _UNIT_SLACK = 2e-6  # a direction this near unit length is kept to the bit, so that recorded hits run again exactly
 _SIDE_TRADE_CM = 50.0  # facing a side squarely counts as much as being this much nearer to it
-_CORNER_CM = 45.0  # a corner is rounded this far back, and belongs to the end if it is pushed more along than across
+_ROUNDED_CM = 45.0  # a corner reaches this far back, and belongs to the end if it is pushed more along than across
 
 
 @func
@@ -61,7 +61,7 @@ def _side(definition: Row, scale: Vector, point: Vector, direction: Vector) -> I
     from_end = ti.select(
         direction[0] < 0, definition.box_high[0] * scale[0] - point[0], point[0] - definition.box_low[0] * scale[0]
     )
-    if side >> 1 == 1 and from_end < _CORNER_CM and ti.abs(direction[0]) > ti.abs(direction[1]):
+    if side >> 1 == 1 and from_end < _ROUNDED_CM and ti.abs(direction[0]) > ti.abs(direction[1]):
         side = int(direction[0] > 0)
     return side
 

@@ -49,8 +49,9 @@ def _apart(hit: Row, contact: Values, middle: Any) -> Any:
 
 
 @func
-def _chance(c: Constants, definition: Row, hit: Row, number: Int, aside: Float, distance: Float) -> Float:
-    delta_v = _delta_v(definition, hit)
+def _chance(
+    c: Constants, definition: Row, hit: Row, delta_v: Float, number: Int, aside: Float, distance: Float
+) -> Float:
     curve = c.curves[(definition.kind * 2 * len(Role) + number) * FACE_COUNT + face_of(hit)]
     logit = clamp(curve.base + curve.per_delta_v * delta_v + curve.per_aside * aside, -80.0, 15.0)
     onset = clamp((delta_v - FIRST_DELTA_V) / (FULL_DELTA_V - FIRST_DELTA_V), 0.0, 1.0)
@@ -58,11 +59,12 @@ def _chance(c: Constants, definition: Row, hit: Row, number: Int, aside: Float, 
 
 
 @func
-def _fail(c: Constants, s: State, n: Int, hit: Row, slot: Int, key: Any, lesser: Float, worse: Float) -> None:
+def _fail(
+    c: Constants, s: State, n: Int, hit: Row, delta_v: Float, slot: Int, key: Any, lesser: Float, worse: Float
+) -> None:
     """One unit, by its own chances of cracking or jamming, and of breaking or opening."""
     vehicle, drawn = s.vehicles[hit.body], draw(key, 0)
     definition = c.definitions[vehicle.definition]
-    delta_v = _delta_v(definition, hit)
     if slot < c.pane_slots:
         pane = c.panes[definition.kind * c.pane_slots + slot]
         is_there = definition.judges_glass != 0
@@ -80,7 +82,7 @@ def _fail(c: Constants, s: State, n: Int, hit: Row, slot: Int, key: Any, lesser:
 
 
 @func
-def _draw_for(c: Constants, s: State, n: Int, hit: Row, role: Int, key: Any) -> None:
+def _draw_for(c: Constants, s: State, n: Int, hit: Row, delta_v: Float, role: Int, key: Any) -> None:
     vehicle = s.vehicles[hit.body]
     definition = c.definitions[vehicle.definition]
     contact, least_gap, nearest, summed = contact_of(definition, vehicle, hit), 1e9, 1e9, 0.0
@@ -94,14 +96,14 @@ def _draw_for(c: Constants, s: State, n: Int, hit: Row, role: Int, key: Any) -> 
         aside = ti.select(hit.side < 2, ti.abs(contact.offset), least_gap / 100)
         spared = vector(0.0, 0.0)  # logarithms of the chances that none fails
         for degree in ti.static(range(2)):
-            spared[degree] = ti.log(1 - _chance(c, definition, hit, 2 * role + degree, aside, nearest))
+            spared[degree] = ti.log(1 - _chance(c, definition, hit, delta_v, 2 * role + degree, aside, nearest))
         for slot in range(c.pane_slots + c.part_slots):
             own, middle = _unit(c, definition, vehicle, slot)
             if own == role:
                 _, distance = _apart(hit, contact, middle)
                 chances = 1 - ti.exp(spared * (ti.exp(-distance / _NEARNESS_CM) / summed))
                 number = ti.select(slot < c.pane_slots, 2 * slot, 2 * (slot - c.pane_slots) + 1)
-                _fail(c, s, n, hit, slot, mix(key, number), chances[0], chances[1])
+                _fail(c, s, n, hit, delta_v, slot, mix(key, number), chances[0], chances[1])
 
 
 @Kernel
@@ -120,4 +122,4 @@ def draw_chances(c: Constants, s: State, hits: Any) -> None:
                     key = mix(key, int(delta_v * _KEYS_A_METRE_A_SECOND + _KEY_OFFSET))
                     vehicle.chance_count += 1
                     for role in range(1, len(Role)):
-                        _draw_for(c, s, n, hit, role, key)
+                        _draw_for(c, s, n, hit, delta_v, role, key)

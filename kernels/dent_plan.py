@@ -24,10 +24,8 @@ POINT_BULGE, PATCH_BULGE = 1.5, 4.0  # make each shape's bulge peak near a quart
 _POINT_BULGE_REACH, _PATCH_BULGE_REACH = 0.75, 2.0  # the most that a bulge of 1 moves a node, in depths
 _BUCKLE_REACH = 1.2  # the same for a buckle of 1 cm
 FOOTPRINT_SLACK_CM = 10.0  # skin samples this far outside a patch still count as under it
-_NARROW_CM, _SLANT = (
-    55.0,
-    0.25,
-)  # a narrower patch that slants more could miss a corner, so it tries every side's samples
+# A narrower patch that slants more could miss a corner, so it tries every side's samples.
+_NARROW_CM, _SLANT = 55.0, 0.25
 _FLOOR_SLOPE = 0.75  # a node may sink by the body's clearance, and by this share of its height over the underside
 _PEAK_SHIFT = 4.0  # a contact that is a quarter of the way to a corner is deepest at its own outer edge
 _PEAK_RECESS = 0.1  # of the depth: how far behind the foremost skin a slanting patch may be deepest

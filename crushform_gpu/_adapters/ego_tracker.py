@@ -12,7 +12,7 @@ from crushform_gpu._tables.columns import TABLES, blanks
 from crushform_gpu.kernels import runtime
 
 _SETTLED = Tick([], [], np.zeros((0, len(POSE_COLUMNS))), [], False)  # a tick of nobody stands for `settle`
-_OF_UNITS = (("panes", "panes", "level"), ("parts", "parts", "state"), ("jammed", "parts", "jammed"))
+_UNIT_COLUMNS = {"panes": {"panes": "level"}, "parts": {"parts": "state", "jammed": "jammed"}}  # by table and key
 
 
 class EgoTracker(Tracker):
@@ -59,10 +59,11 @@ class EgoTracker(Tracker):
             self.play([_SETTLED])
         rows, model = self._of_ego("damage", 1), self._models[0]
         report = {name: self._plain("damage", rows, name)[0] for name in list(TABLES["damage"])[2:]}
-        for key, table, column in _OF_UNITS:
-            units = getattr(model, table)
-            states = self._plain(table, self._of_ego(table, len(units)), column)
-            report[key] = {unit.name: state for unit, state in zip(units, states, strict=True)}
+        for table, columns in _UNIT_COLUMNS.items():
+            names = [unit.name for unit in getattr(model, table)]
+            rows = self._of_ego(table, len(names))
+            for key, column in columns.items():
+                report[key] = dict(zip(names, self._plain(table, rows, column), strict=True))
         return report
 
     def _of_ego(self, table: str, count: int) -> Columns:

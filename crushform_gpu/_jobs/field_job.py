@@ -59,10 +59,10 @@ def _lacking(profile: dict[str, Any]) -> list[str]:
 def _of_body(path: Path, rows: Columns, body: str | None) -> Array:
     bodies = set(rows["body"].tolist()) - {""}
     wanted = ("car" if bodies else "all") if body is None else body.strip().lower()
-    if body is None and wanted not in (*bodies, "all"):
-        raise InputError(f"{path}: no row's body is car; choose with --body from {', '.join([*sorted(bodies), 'all'])}")
-    if wanted not in (*bodies, "all"):
-        raise unknown_name("--body", wanted, [*sorted(bodies), "all"], str(path))
+    if wanted not in (choices := [*sorted(bodies), "all"]):
+        if body is None:
+            raise InputError(f"{path}: no row's body is car; choose with --body from {', '.join(choices)}")
+        raise unknown_name("--body", wanted, choices, str(path))
     return np.asarray((rows["body"] == wanted) | (wanted == "all"))
 
 

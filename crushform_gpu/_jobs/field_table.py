@@ -51,10 +51,8 @@ def read_field_crashes(path: Path) -> Columns:
     table = open_table(path, _EXPECTED)
     table.require("side")
     factors = dict(one_of(table, names) for names in _NEEDED)
-    own_numbers, own_words = (
-        [name for name in names if name in table.names] for names in ((*_NUMBERS, *_RECORDED), _WORDS)
-    )
-    given = read_columns(path, [*factors, *own_numbers], own_words, UNKNOWN)
+    optional = [name for name in (*_NUMBERS, *_RECORDED) if name in table.names]
+    given = read_columns(path, [*factors, *optional], [name for name in _WORDS if name in table.names], UNKNOWN)
     line = given["line"]
     delta_v, width, offset, *crush = (given[name] * factor for name, factor in factors.items())
     numbers = {name: given.get(name, np.full(len(line), np.nan)) for name in _NUMBERS}
