@@ -3,6 +3,7 @@
 import errno
 import os
 import re
+import reprlib
 import shutil
 import sys
 from collections.abc import Iterator
@@ -16,8 +17,23 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+def usable_path(name: str | os.PathLike[str]) -> Path:
+    """Refuse a path that the system will not look up, on which even `exists` raises. It need not exist."""
+    path = Path(name)
+    try:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            path.stat()
+    except ValueError:  # a NUL, or half of a surrogate pair
+        raise InputError(f"{reprlib.repr(str(path))}: a path cannot hold one of these characters") from None
+    except OSError as error:
+        shown = reprlib.repr(str(path)) if error.errno == errno.ENAMETOOLONG else path
+        raise InputError(f"{shown}: {error.strerror}") from None
+    return path
+
+
 def check_output(path: Path, force: bool) -> None:
     """Refuse, before any work, a path that cannot be written or should not be."""
+    usable_path(path)
     if path.is_dir():
         raise InputError(f"{path}: this is a folder; name a file")
     if path.exists() and not path.is_file():
