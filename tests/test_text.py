@@ -3,7 +3,8 @@ from pathlib import Path
 import pytest
 
 from crushform_gpu._errors import InputError
-from crushform_gpu._text.text import read_toml, snake_case
+from crushform_gpu._text.names import snake_case
+from crushform_gpu._text.toml_file import read_toml
 
 SCENARIO = "# Prüfstand für die Tür, zweiter Versuch\nscenes = 3\n\n[settings]\nprofile.stiffness = 3.5\n"
 

@@ -5,7 +5,7 @@ import unicodedata
 from functools import lru_cache
 
 from crushform_gpu._models.pieces import Piece
-from crushform_gpu._text.text import snake_case
+from crushform_gpu._text.names import snake_case
 
 PROXY = re.compile(r"collision|collider|\b(ucx|ubx|usp|ucp|(conv)?colonly|proxy|hit ?box|physics|bbox|bounding ?box)\b")
 SHORT_PROXY = re.compile(r"\b(col|coll|phys)\b")  # `col` is also short for colour

@@ -17,7 +17,7 @@ from crushform_gpu._inputs.scenario import LONGEST_WALL_M, MAX_DELTA_V, MAX_SECO
 from crushform_gpu._settings.draws import Draw, varies
 from crushform_gpu._settings.layers import matches
 from crushform_gpu._settings.registry import SETTINGS, SHARD_MOTION
-from crushform_gpu._text.text import name_key
+from crushform_gpu._text.names import name_key
 
 GRAVITY = 9.81  # [m/s^2]
 _log = logging.getLogger("crushform_gpu")

@@ -12,8 +12,8 @@ from crushform_gpu._arrays import Array, Columns
 from crushform_gpu._errors import InputError, unknown_name
 from crushform_gpu._models.model import SIDES
 from crushform_gpu._text.csv_table import CsvTable, open_table
+from crushform_gpu._text.names import snake_case
 from crushform_gpu._text.rows import Rows, TextColumn
-from crushform_gpu._text.text import snake_case
 
 _POINT = ("x_cm", "y_cm", "z_cm")
 _DIRECTION = ("dx", "dy", "dz")

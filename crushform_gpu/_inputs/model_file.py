@@ -10,7 +10,7 @@ from crushform_gpu._models.assembly import assemble
 from crushform_gpu._models.mesh_reading import MESH_SUFFIXES, read_mesh_file
 from crushform_gpu._models.model import Model
 from crushform_gpu._models.model_spec import parse_spec
-from crushform_gpu._text.text import read_toml
+from crushform_gpu._text.toml_file import read_toml
 
 
 def shipped_models() -> list[str]:

@@ -9,8 +9,9 @@ from pydantic import BeforeValidator, Field, ValidationError, model_validator
 from crushform_gpu._errors import InputError
 from crushform_gpu._settings.draws import Varying, varies, varying
 from crushform_gpu._settings.layers import absolute, is_path, map_mesh_references, path_from, shipped_path
+from crushform_gpu._text.names import snake_case
 from crushform_gpu._text.schema import Schema, refusal
-from crushform_gpu._text.text import read_toml, snake_case
+from crushform_gpu._text.toml_file import read_toml
 from crushform_gpu._traffic.spec import Traffic
 
 MAX_VEHICLES = 1 << 24  # in one run, and also the most scenes and the most trees

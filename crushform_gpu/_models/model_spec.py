@@ -17,7 +17,7 @@ from pydantic import (
 
 from crushform_gpu._errors import InputError, unknown_name
 from crushform_gpu._models.model import SIDES
-from crushform_gpu._text.text import snake_case
+from crushform_gpu._text.names import snake_case
 
 MAX_PANES = 64
 MAX_PARTS = 64

@@ -10,7 +10,7 @@ from pydantic import PlainValidator
 from crushform_gpu._arrays import Array
 from crushform_gpu._errors import InputError, unknown_name
 from crushform_gpu._hashing import mix, named, unit_interval
-from crushform_gpu._text.text import snake_case
+from crushform_gpu._text.names import snake_case
 
 _FORMS = {"uniform": "[low, high]", "normal": "[mean, deviation]", "choice": "[a, b, ...]", "sweep": "[a, b, ...]"}
 

@@ -14,7 +14,8 @@ from crushform_gpu._settings.draws import Draw, check_varying, is_draw
 from crushform_gpu._settings.registry import GROUPS, SETTINGS, SHARD_MOTION
 from crushform_gpu._settings.setting import Setting
 from crushform_gpu._settings.spellings import find_setting, is_heading, names_a_setting, names_meshes
-from crushform_gpu._text.text import read_toml, snake_case
+from crushform_gpu._text.names import snake_case
+from crushform_gpu._text.toml_file import read_toml
 
 UNIT_GROUPS = ("glass", "hinge")
 VEHICLE_GROUPS = ("profile", "vehicle", *UNIT_GROUPS)

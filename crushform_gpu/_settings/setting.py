@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from crushform_gpu._errors import InputError, unknown_name
-from crushform_gpu._text.text import snake_case
+from crushform_gpu._text.names import snake_case
 
 # Far above any real value, and its square still fits in the kernels' float32.
 LARGEST_VALUE = 1e15

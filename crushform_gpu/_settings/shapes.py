@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from crushform_gpu._settings.unreal import mirrored_box
-from crushform_gpu._text.text import snake_case
+from crushform_gpu._text.names import snake_case
 
 MAX_NODES = 1 << 18
 

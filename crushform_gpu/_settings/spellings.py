@@ -11,7 +11,7 @@ from crushform_gpu._errors import InputError, unknown_name
 from crushform_gpu._settings.registry import GROUPS, SETTINGS
 from crushform_gpu._settings.setting import Setting
 from crushform_gpu._settings.unreal import OWNERS, owner_of, unreal_name
-from crushform_gpu._text.text import snake_case
+from crushform_gpu._text.names import snake_case
 
 _ABSENT = {
     r"mounts": "mounts are geometry, so give them as parts.<name>.mounts in a model file",

@@ -11,8 +11,9 @@ import pyarrow.compute as pc
 
 from crushform_gpu._arrays import Array, Columns
 from crushform_gpu._errors import InputError
+from crushform_gpu._text.clock import clock_seconds
+from crushform_gpu._text.names import name_key
 from crushform_gpu._text.rows import TextColumn
-from crushform_gpu._text.text import clock_seconds, name_key
 
 Cells: TypeAlias = Any  # an Arrow array of strings
 

@@ -15,8 +15,10 @@ from crushform_gpu._arrays import Array, Columns, concatenate
 from crushform_gpu._errors import InputError
 from crushform_gpu._text.cells import Cells, NumberParser, text_column, without_empty_rows
 from crushform_gpu._text.cut_rows import OnCut, looks_cut
+from crushform_gpu._text.names import name_key
 from crushform_gpu._text.rows import MAX_ROWS, Rows, Table
-from crushform_gpu._text.text import ended_early, name_key, open_bytes, open_text
+from crushform_gpu._text.streams import ended_early, open_bytes
+from crushform_gpu._text.text import open_text
 
 MAX_LINE_CHARACTERS = 1 << 20
 CHUNK_CHARACTERS = 1 << 22

@@ -12,8 +12,9 @@ import pyarrow as pa
 from crushform_gpu._arrays import Array
 from crushform_gpu._errors import InputError
 from crushform_gpu._text.cells import Cells, NumberParser, text_column
+from crushform_gpu._text.names import name_key
 from crushform_gpu._text.rows import MAX_ROWS, Rows, Table
-from crushform_gpu._text.text import name_key, open_bytes
+from crushform_gpu._text.streams import open_bytes
 
 BATCH_ROWS = 1 << 16
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}

@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from crushform_gpu._errors import InputError, unknown_name
-from crushform_gpu._text.text import snake_case
+from crushform_gpu._text.names import snake_case
 
 _TOP_LEVEL_KEYS = ("scenes", "duration", "seed", "hits")  # TOML gives them to the table above, if there is one
 

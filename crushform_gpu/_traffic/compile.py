@@ -10,7 +10,7 @@ import numpy as np
 
 from crushform_gpu._arrays import Columns, row_count, take
 from crushform_gpu._errors import InputError, unknown_name
-from crushform_gpu._text.text import name_key
+from crushform_gpu._text.names import name_key
 from crushform_gpu._traffic.boxes import norm
 from crushform_gpu._traffic.collision_log import no_collisions, read_collision_log
 from crushform_gpu._traffic.commonroad_scenario import open_commonroad

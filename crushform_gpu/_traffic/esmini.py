@@ -11,9 +11,10 @@ import pandas as pd
 from crushform_gpu._arrays import Array
 from crushform_gpu._errors import InputError
 from crushform_gpu._text.csv_table import CsvTable, first_lines, open_table
+from crushform_gpu._text.names import name_key
 from crushform_gpu._text.parquet_table import is_parquet
 from crushform_gpu._text.rows import Rows, TextColumn
-from crushform_gpu._text.text import name_key, open_text
+from crushform_gpu._text.text import open_text
 from crushform_gpu._traffic.layouts import ESMINI_LOGGER
 from crushform_gpu._traffic.log_tables import BLANKS
 from crushform_gpu._traffic.notices import Notices

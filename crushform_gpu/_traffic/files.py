@@ -9,7 +9,8 @@ from pathlib import Path
 
 from crushform_gpu._errors import InputError
 from crushform_gpu._text.parquet_table import is_parquet, open_parquet
-from crushform_gpu._text.text import open_bytes, open_text
+from crushform_gpu._text.streams import open_bytes
+from crushform_gpu._text.text import open_text
 from crushform_gpu._traffic.log_tables import open_log
 from crushform_gpu._traffic.notices import Notices
 from crushform_gpu._traffic.xml_rows import root_tag

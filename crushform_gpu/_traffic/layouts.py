@@ -7,7 +7,7 @@ from typing import Any
 
 from crushform_gpu._errors import InputError
 from crushform_gpu._text.csv_table import open_table, read_columns
-from crushform_gpu._text.text import name_key
+from crushform_gpu._text.names import name_key
 
 
 @dataclass(frozen=True)

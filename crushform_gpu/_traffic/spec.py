@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from crushform_gpu._errors import unknown_name
+from crushform_gpu._text.names import snake_case
 from crushform_gpu._text.schema import Schema
-from crushform_gpu._text.text import snake_case
 
 MAX_VEHICLE_SIZE_M = 1000.0  # a long train
 _REFERENCES = (

@@ -3,7 +3,8 @@
 import re
 from pathlib import Path
 
-from crushform_gpu._text.text import clock_seconds, open_text
+from crushform_gpu._text.clock import clock_seconds
+from crushform_gpu._text.text import open_text
 
 _HEAD_CHARACTERS = 1 << 18
 

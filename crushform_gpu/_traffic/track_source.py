@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from crushform_gpu._errors import InputError, unknown_name
+from crushform_gpu._text.names import name_key, snake_case
 from crushform_gpu._text.rows import Rows, Table
-from crushform_gpu._text.text import name_key, snake_case
 from crushform_gpu._traffic.layouts import PLAIN, TELLING_COLUMNS, Layout, classes_beside, frame_rate_beside, layout_of
 from crushform_gpu._traffic.log_tables import BLANKS, open_log
 from crushform_gpu._traffic.notices import Notices

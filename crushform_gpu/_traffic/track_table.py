@@ -6,7 +6,7 @@ import numpy as np
 
 from crushform_gpu._arrays import Array, Columns, take
 from crushform_gpu._errors import InputError
-from crushform_gpu._text.text import name_key
+from crushform_gpu._text.names import name_key
 from crushform_gpu._traffic import headings
 from crushform_gpu._traffic.boxes import heading, wrap_deg
 from crushform_gpu._traffic.notices import Notices, listed

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
 
-from crushform_gpu._text.text import name_key, snake_case
+from crushform_gpu._text.names import name_key, snake_case
 from crushform_gpu._traffic.routes import Routes, VType
 from crushform_gpu._traffic.spec import VehicleType
 

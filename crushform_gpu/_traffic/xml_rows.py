@@ -9,9 +9,10 @@ import numpy as np
 
 from crushform_gpu._arrays import Array
 from crushform_gpu._errors import InputError
+from crushform_gpu._text.clock import clock_seconds
 from crushform_gpu._text.cut_rows import OnCut
 from crushform_gpu._text.rows import Rows, TextColumn
-from crushform_gpu._text.text import clock_seconds, open_text
+from crushform_gpu._text.text import open_text
 
 _BLOCK_CHARACTERS = 1 << 18
 _MAX_BLOCKS_WITHOUT_ELEMENT = 64

@@ -11,7 +11,7 @@ from crushform_gpu._engine.stored import Saved, Stored, named
 from crushform_gpu._inputs.checks import target_number
 from crushform_gpu._inputs.plan import labelled_numbers
 from crushform_gpu._inputs.scenario import MAX_DELTA_V, Hit, Repair, Wash
-from crushform_gpu._text.text import snake_case
+from crushform_gpu._text.names import snake_case
 from crushform_gpu.kernels.state import State
 
 _VECTORS = {

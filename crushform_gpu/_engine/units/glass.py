@@ -10,7 +10,7 @@ from crushform_gpu._engine.stored import Saved, Stored, fields_of, named
 from crushform_gpu._engine.units.machine import Machine, Transition, chosen
 from crushform_gpu._inputs.kinds import Values
 from crushform_gpu._tables.words import Cause, Event, Level
-from crushform_gpu._text.text import snake_case
+from crushform_gpu._text.names import snake_case
 from crushform_gpu.kernels.messages import Report, Signal
 from crushform_gpu.kernels.panes import place_cracks
 from crushform_gpu.kernels.state import Crack, State
