@@ -69,9 +69,9 @@ def _drop(held: list[Any]) -> None:
 
 
 def allocate(words: int) -> Buffer:
-    if runtime.on_cpu():
-        return HostBuffer(aligned_zeros(words))
     try:
+        if runtime.on_cpu():
+            return HostBuffer(aligned_zeros(words))
         return CudaBuffer(words) if runtime.started.backend == "cuda" else NdarrayBuffer(words)
     except (MemoryError, RuntimeError):
         raise runtime.full_device(words) from None

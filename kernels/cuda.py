@@ -1,6 +1,7 @@
 """The one place that calls the CUDA driver: for its devices, its memory, and copies that Taichi would wait around."""
 
 import ctypes
+import os
 import sys
 from ctypes import byref, c_size_t, c_void_p
 from functools import cache
@@ -72,6 +73,14 @@ def free_bytes() -> int:
     free, total = c_size_t(), c_size_t()
     _check(enter().cuMemGetInfo_v2(byref(free), byref(total)))
     return free.value
+
+
+def identity() -> str:
+    """The same in every process that uses this GPU, or this MIG part of it, whatever number it has there."""
+    uuid, ask = ctypes.create_string_buffer(16), getattr(_driver(), "cuDeviceGetUuid_v2", None)  # since CUDA 11.4
+    if ask and not ask(uuid, 0):
+        return uuid.raw.hex()
+    return os.environ.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0]
 
 
 @cache

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import psutil
 
 from crushform_gpu._errors import CrushformError, InputError, unknown_name
-from crushform_gpu.kernels import cuda, internals
+from crushform_gpu.kernels import cuda, internals, resources
 from crushform_gpu.kernels.devices import BACKENDS, cuda_devices, device_name, real_gpu_backends, vulkan_devices
 
 MOST_WORDS = 1 << 30  # in a table; Taichi indexes with 32 bits
@@ -59,8 +59,11 @@ def on_cpu() -> bool:
     return started.backend == "cpu"
 
 
-def start(backend: str = "auto") -> str:
-    """Start Taichi, once: a second start would invalidate every table. Returns the backend that runs."""
+def start(backend: str = "auto", most_threads: int = sys.maxsize) -> str:
+    """Start Taichi, once: a second start would invalidate every table. Returns the backend that runs.
+
+    `most_threads` is for a process that shares its cores with others.
+    """
     if backend not in BACKENDS:
         raise unknown_name("backend", backend, BACKENDS)
     with turn:
@@ -72,11 +75,11 @@ def start(backend: str = "auto") -> str:
                 )
             return started.backend
         for name in real_gpu_backends() if backend == "auto" else ():
-            if not (failure := _start(name)):
+            if not (failure := _start(name, most_threads)):
                 return name
             _log.warning(f"{device_name(name)} is not used, since {name} did not start: {failure}")
         name = "cpu" if backend == "auto" else backend
-        if failure := _start(name):
+        if failure := _start(name, most_threads):
             raise InputError(f"backend {name!r} is not available: {failure}; try --backend cpu")
         return name
 
@@ -87,19 +90,19 @@ def start_like(backend: str) -> str:
     return start(backend if is_here and not started.backend else "auto")
 
 
-def _start(backend: str) -> str:
+def _start(backend: str, most_threads: int) -> str:
     """Returns why it failed, if it did."""
-    threads = os.environ.get("CRUSHFORM_THREADS", "")
-    if threads and (not threads.isdigit() or int(threads) < 1):
-        raise InputError(f"CRUSHFORM_THREADS must be a whole number above 0, not {threads!r}")
+    stated = resources.stated_threads()
+    threads = stated or min(resources.usable_cores(), most_threads)
+    has_every_core = not stated and threads == len(resources.allowed_cores())
     vulkan = vulkan_devices() if backend == "vulkan" else []
     if not {"cuda": cuda_devices, "vulkan": lambda: vulkan}.get(backend, lambda: [backend])():
         return "no such device or driver was found"
     if backend == "cuda" and (advice := cuda.loading_advice()):
         return advice
     try:
-        with _new_threads_on_own_cores(backend == "cpu" and not threads):
-            internals.start(backend, int(threads) if threads else None)
+        with _new_threads_on_own_cores(backend == "cpu" and has_every_core):
+            internals.start(backend, threads)
     except RuntimeError as error:
         return str(error).strip()
     started.backend, started.device = backend, device_name(backend)
@@ -120,7 +123,7 @@ def _new_threads_on_own_cores(is_wanted: bool) -> Iterator[None]:
     earlier = {thread.id for thread in psutil.Process().threads()}
     yield
     new = sorted({thread.id for thread in psutil.Process().threads()} - earlier)
-    for thread, core in zip(new, itertools.cycle(sorted(os.sched_getaffinity(0)))):
+    for thread, core in zip(new, itertools.cycle(resources.allowed_cores())):
         with contextlib.suppress(OSError):  # it has ended, or a sandbox forbids this
             os.sched_setaffinity(thread, {core})
 
@@ -133,8 +136,11 @@ def synchronise() -> None:
         internals.ti.sync()
 
 
-def full_device(words: int | None = None) -> CrushformError:
+class DeviceFull(CrushformError, MemoryError):
+    """An allocation failed."""
+
+
+def full_device(words: int | None = None) -> DeviceFull:
     wanted = "" if words is None else f" ({words / 2**18:,.0f} MiB more were needed)"
-    return CrushformError(
-        f"{started.device} is out of memory{wanted}; run fewer scenes at once (--batch-scenes), or use --backend cpu"
-    )
+    what, other = ("this process", "") if on_cpu() else (started.device, ", or use --backend cpu")
+    return DeviceFull(f"{what} is out of memory{wanted}; run fewer scenes at once (--batch-scenes){other}")
