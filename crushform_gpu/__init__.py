@@ -1,6 +1,7 @@
 """Vehicle damage for whole fleets. What this module names is the public API; everything beneath it is private."""
 
 import importlib
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -59,6 +60,10 @@ __all__ = [
     "run",
     "wrap_env",
 ]
+
+# In a clone without symbolic links, as on Windows, those to kernels/, meshes/ and presets/ are plain files.
+if Path(__file__).with_name("kernels").is_file():
+    __path__.append(str(Path(__file__).parents[1]))
 
 # Imported on first use, so that reading a run file, or asking for --help, never loads the engine.
 _HOMES = {

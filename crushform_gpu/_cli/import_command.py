@@ -1,13 +1,14 @@
 """`crushform import`: from a mesh file to an editable model file."""
 
 import os
-import tempfile
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from crushform_gpu._errors import InputError
+from crushform_gpu._files import check_output, replacing, usable_path
 
 
 def import_mesh(
@@ -39,7 +40,10 @@ def import_mesh(
     from crushform_gpu._models.model_spec import axis_name, unit_name
 
     output = output or Path(f"{mesh.stem}.toml")
-    _check_output(output, force)
+    if output.suffix.lower() != ".toml":
+        raise InputError(f"{output}: the name of a model file ends in .toml")
+    check_output(output, force)
+    usable_path(mesh)
     names = {}
     for flag, text, checked in (("forward", forward, axis_name), ("up", up, axis_name), ("unit", unit, unit_name)):
         try:
@@ -58,8 +62,8 @@ def import_mesh(
 
     patterns = tuple(ignore or ()), tuple(keep or ())
     draft = survey(mesh, Overrides(names["forward"], names["up"], names["unit"], length_m, mass_kg, *patterns, vehicle))
-    reference = Path(os.path.relpath(mesh.parent.resolve() / mesh.name, output.parent.resolve())).as_posix()
-    _write_atomically(output, model_text(draft, reference))
+    with replacing(output) as temporary:
+        temporary.write_text(model_text(draft, _reference(mesh, output)), encoding="utf-8")
 
     model = draft.model
     typer.echo(
@@ -74,20 +78,9 @@ def import_mesh(
     typer.echo(f"Wrote {output}. Edit it, or overrule a guess with --forward, --up, --unit, --length-m or --mass-kg.")
 
 
-def _check_output(output: Path, force: bool) -> None:
-    if output.suffix.lower() != ".toml":
-        raise InputError(f"{output}: the name of a model file ends in .toml")
-    if not output.parent.is_dir():
-        raise InputError(f"{output}: there is no folder {output.parent}")
-    if output.exists() and not force:
-        raise InputError(f"{output}: it exists already; add --force to replace it")
-
-
-def _write_atomically(output: Path, text: str) -> None:
-    try:
-        with tempfile.TemporaryDirectory(dir=output.parent) as folder:
-            partial = Path(folder) / output.name
-            partial.write_text(text, encoding="utf-8")
-            partial.replace(output)
-    except OSError as error:
-        raise InputError(f"{output}: cannot be written: {error.strerror}") from None
+def _reference(mesh: Path, output: Path) -> str:
+    """The mesh's path from the model file's folder, so that the two can move together."""
+    whole = mesh.parent.resolve() / mesh.name
+    with suppress(ValueError):  # on Windows, no path leads from one drive to another
+        return Path(os.path.relpath(whole, output.parent.resolve())).as_posix()
+    return whole.as_posix()

@@ -1,5 +1,6 @@
 """The `crushform` command. Each command imports what it needs when it runs, so that `--help` is quick."""
 
+import io
 import logging
 import sys
 
@@ -42,10 +43,15 @@ def main() -> None:
     notices = logging.StreamHandler()
     notices.setFormatter(logging.Formatter("warning: %(message)s"))
     logging.getLogger("crushform_gpu").addHandler(notices)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Redirected on Windows, its code page lacks many letters. A path's stray bytes go out as they came in.
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     try:
         app(prog_name="crushform")
     except CrushformError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    except OSError as error:  # the system's own, such as a full disk under the standard output
+        sys.exit(f"error: {error}")
     except MemoryError:
         sys.exit("error: out of memory")

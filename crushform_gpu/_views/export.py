@@ -1,7 +1,5 @@
 """`crushform export`: one vehicle into a file, many into a folder, or a scene over time for ParaView."""
 
-import os
-import shutil
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -9,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from crushform_gpu._arrays import Array
-from crushform_gpu._errors import CrushformError, InputError, unknown_name
-from crushform_gpu._files import check_output, replacing, write_csv
+from crushform_gpu._errors import InputError, unknown_name
+from crushform_gpu._files import check_output, replacing, require_disk, unwritable, write_csv
 from crushform_gpu._runfile.run import Run
 from crushform_gpu._views.mesh_files import mesh_files
 from crushform_gpu._views.opening import FilePath, opened, output_path
@@ -134,7 +132,8 @@ def _write_folder(
             for wreck, name, file_name in zip(wrecks, index["name"], index["file"], strict=True):
                 files = mesh_files(wreck, name, file_name, file_format, marks)
                 if wreck.body == bodies[0]:
-                    _check_room(folder, home, len(files[file_name]) * len(bodies))
+                    advice = "choose fewer with --scene, --vehicle or --damaged-only"
+                    require_disk(folder, len(files[file_name]) * len(bodies), InputError, advice)
                 for written, data in files.items():
                     Path(scratch, written).write_bytes(data)
             write_csv(index, Path(scratch, "index.csv"))
@@ -142,13 +141,4 @@ def _write_folder(
             for path in sorted(Path(scratch).iterdir(), key=lambda path: path.name == "index.csv"):
                 path.replace(folder / path.name)
     except OSError as error:
-        cause = os.strerror(error.errno) if error.errno else str(error)
-        raise CrushformError(f"{folder}: cannot be written: {cause}") from None
-
-
-def _check_room(folder: Path, home: Path, byte_count: int) -> None:
-    if byte_count > (free := shutil.disk_usage(home).free):
-        raise InputError(
-            f"{folder}: these meshes need about {byte_count / 1e9:,.1f} GB and {free / 1e9:,.1f} GB is free; "
-            "choose fewer with --scene, --vehicle or --damaged-only"
-        )
+        raise unwritable(folder, error, "index.csv, which comes last, was not written") from None
