@@ -82,7 +82,7 @@ def test_every_dataset_of_every_file_has_a_checksum(made):
     assert {path.name for path in paths} == {"whole.h5", "merged.h5", "world.h5", BATCH, CHECKPOINT}
     for path in paths:
         data = path.read_bytes()
-        assert f"{zlib.crc32(data[512:]):08x}".encode() in data[:512]
+        assert f"{zlib.crc32(data[560 : int(data[:512].split()[6])]):08x}".encode() in data[:512]
         with h5py.File(path) as file:
             assert file.visititems(is_unchecked) is None
 
@@ -147,13 +147,14 @@ def test_a_copy_without_the_seal_can_be_read_but_not_gone_on_from(folder, backen
         cf.load_world(folder / "copy.h5", backend)
 
 
-def test_reading_a_run_names_a_damaged_chunk_or_text(folder, backend):
+def test_reading_an_edited_run_names_a_damaged_chunk_or_text(folder, backend):
     path = folder / "whole.h5"
-    data = path.read_bytes()
-    with h5py.File(path) as file:
+    with h5py.File(path, "r+") as file:
+        file.attrs["note"] = "mine"
         lattice, events = (
             file[name][()].tobytes() for name in ("final/lattice/sedan/displacement", "events/intensity")
         )
+    data = path.read_bytes()
     path.write_bytes(data.replace(lattice, flipped(lattice, 100)).replace(events, flipped(events, 3)))
     with cf.open_run(path) as run:
         assert len(run.table("vehicles")) == 4

@@ -21,11 +21,13 @@ def info(
     if overview.names_a_model(source):
         from crushform_gpu._inputs.model_file import load_model
 
-        facts, as_text = overview.model_facts(load_model(source)), overview.model_text
+        facts = overview.model_facts(load_model(source))
+        text = overview.model_text(facts)
     else:
-        with open_run(source) as opened:
-            facts, as_text = overview.run_facts(opened), overview.run_text
-    print(json.dumps(facts, indent=2) if as_json else as_text(facts))
+        with open_run(source) as opened, opened._file.blamed():
+            facts = overview.run_facts(opened)
+            text = overview.run_text(facts)
+    print(json.dumps(facts, indent=2) if as_json else text)
 
 
 def report(

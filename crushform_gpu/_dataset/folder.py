@@ -11,6 +11,7 @@ from typing import Any
 
 from crushform_gpu._errors import InputError
 from crushform_gpu._files import replacing
+from crushform_gpu._runfile.faults import reading
 
 _FILES = {  # by the key of an image's entry
     "file_name": "images/{}.jpg",
@@ -57,9 +58,11 @@ class Folder:
 
     def differences(self, recipe: Recipe) -> list[str] | None:
         """The keys in which the data set that is here, whole or begun, differs. None if there is none."""
+        with reading(self._recipe):
+            text = self._recipe.read_bytes() if self._recipe.is_file() else b""
         try:
-            earlier = dict(json.loads(self._recipe.read_bytes()))
-        except (OSError, ValueError, TypeError):
+            earlier = dict(json.loads(text))
+        except (ValueError, TypeError):
             return None
         return [key for key, value in json.loads(json.dumps(asdict(recipe))).items() if earlier.get(key) != value]
 

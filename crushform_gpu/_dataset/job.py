@@ -12,7 +12,7 @@ from crushform_gpu._dataset.folder import Folder, Recipe, stem_of
 from crushform_gpu._errors import InputError
 from crushform_gpu._files import check_output, claimed, require_disk, unwritable
 from crushform_gpu._jobs.stopping import Stopped, stop_requests
-from crushform_gpu._runfile.checksums import seal_of
+from crushform_gpu._runfile.faults import unblamed
 from crushform_gpu._runfile.run import Run
 from crushform_gpu._runfile.summary import counted
 from crushform_gpu._views.export import bodies_at
@@ -59,7 +59,7 @@ def dataset(
         if not len(bodies):
             raise InputError("there is no damaged vehicle to draw")
         recipe = Recipe(
-            run=seal_of(Path(source._path)).rstrip(b"\0\n").decode().partition(" ")[2],
+            run=source._file.source.identity(),
             version=version("crushform-gpu"),
             views=int(views),
             size=pixels,
@@ -75,13 +75,14 @@ def dataset(
             with stop_requests() as request:
 
                 def after_each(share: float) -> None:
-                    if progress:
-                        progress(share)
+                    unblamed(progress)(share)
                     if request.is_made():
                         raise Stopped(request.signal_number, "stopped; the same command goes on from here")
 
                 return _write(source, bodies, folder, recipe, int(workers), force, after_each)
         except OSError as error:
+            if not error.errno:  # HDF5's, and not the system's
+                raise
             raise unwritable(folder.path, error, "the same command goes on from here") from None
 
 

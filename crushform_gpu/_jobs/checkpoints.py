@@ -2,26 +2,32 @@
 
 import json
 import logging
+import os
 import re
 import shutil
+import zlib
 from dataclasses import replace
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 
 from crushform_gpu._errors import CrushformError, InputError
-from crushform_gpu._files import replacing, unwritable
+from crushform_gpu._files import replacing, unwritable, usable_path
 from crushform_gpu._inputs.assets import FIRST_TRAFFIC_PROFILE
 from crushform_gpu._inputs.plan import Plan
 from crushform_gpu._runfile.datasets import FORMAT_VERSION
+from crushform_gpu._runfile.faults import Damaged, Newer, Unreadable, reading
 from crushform_gpu._runfile.fingerprint import fingerprint
-from crushform_gpu._runfile.opening import Damaged, Newer, other_release, refuse_newer, verified
+from crushform_gpu._runfile.opening import other_release, refuse_newer, verified
 from crushform_gpu._runfile.stored_plan import read_plan
 
 STOP_MARKER = "stop"  # a file that tells local workers to checkpoint and stop
 _KEPT = re.compile(r"scenes-(\d+)-(\d+)\.(done|checkpoint)\.h5")
 _OURS = re.compile(rf"{_KEPT.pattern}|inputs\.json|{STOP_MARKER}|merging-\d+\.h5|\..*\.partial\.(h5|json)")
 _RELEASE = "release of crushform-gpu"  # among the manifest's inputs
+_SUFFIX = ".checkpoint"
+_MOST_NAME_BYTES = 255
+_LONGEST_NAME = "x" * 80  # with room for that of any file in the folder
 _log = logging.getLogger("crushform_gpu")
 
 
@@ -30,12 +36,22 @@ def batch_path(folder: Path, batch: range, state: str) -> Path:
     return folder / f"scenes-{batch.start}-{batch.stop - 1}.{state}.h5"
 
 
+def _folder_of(output: Path) -> Path:
+    """A name with no room for the suffix is cut short, and ends in a digest of the whole."""
+    name, whole = output.name, os.fsencode(output.name)
+    if len(whole) + len(_SUFFIX) > _MOST_NAME_BYTES:
+        name = f"{whole[:200].decode(errors='ignore')}-{zlib.crc32(whole):08x}"
+    folder = usable_path(output.with_name(name + _SUFFIX))
+    usable_path(folder / _LONGEST_NAME)  # a whole path has a limit too
+    return folder
+
+
 class CheckpointFolder:
     """It is made only when there is something to keep. File names tell all but the inputs, so no index can go stale."""
 
     def __init__(self, output: Path, plan: Plan) -> None:
         self.output, self.plan = output, plan
-        self.path = output.with_name(f"{output.name}.checkpoint")
+        self.path = _folder_of(output)
         self.backend = ""
         self.begun_by: dict[str, str] = {}  # the output's attribute, if another release did some of the work
         self._manifest = self.path / "inputs.json"
@@ -44,11 +60,13 @@ class CheckpointFolder:
             raise InputError(f"{self.path} is where this run keeps checkpoints, but holds something else; move it away")
 
     def _names(self) -> list[str]:
-        return [entry.name for entry in self.path.iterdir()] if self.path.is_dir() else []
+        with reading(self.path):
+            return [entry.name for entry in self.path.iterdir()] if self.path.is_dir() else []
 
     @property
     def holds_work(self) -> bool:
-        return self._manifest.exists() and any(_KEPT.fullmatch(name) for name in self._names())
+        names = self._names()
+        return self._manifest.name in names and any(map(_KEPT.fullmatch, names))
 
     def batches(self, state: str) -> list[range]:
         """This run's batches that are "done", or have a "checkpoint", in order."""
@@ -78,12 +96,15 @@ class CheckpointFolder:
                 self.plan, self._inputs = plan, inputs
 
     def _output_stamp(self) -> list[int] | None:
-        return [self.output.stat().st_size, self.output.stat().st_mtime_ns] if self.output.exists() else None
+        with reading(self.output):
+            return [self.output.stat().st_size, self.output.stat().st_mtime_ns] if self.output.exists() else None
 
     def take_over(self) -> bool:
         """Go on with the work in the folder. Returns whether the run that left it had leave to replace the output."""
+        with reading(self._manifest):
+            text = self._manifest.read_bytes()
         try:
-            manifest = json.loads(self._manifest.read_text())
+            manifest = json.loads(text)
             format_version = manifest.get("format_version", 1)
             refuse_newer(self.path, format_version)
             self.begun_by = other_release({"version": manifest["inputs"][_RELEASE], "format_version": format_version})
@@ -91,7 +112,7 @@ class CheckpointFolder:
             self.backend, replaces = manifest["backend"], manifest["replaces"]
         except Newer:
             raise
-        except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
             raise InputError(f"{self._manifest} is damaged; start afresh with --force and no --resume") from None
         if changed:
             raise self._refusal(f"the inputs have changed since its checkpoint ({', '.join(changed)})")
@@ -120,6 +141,8 @@ class CheckpointFolder:
         except (Damaged, Newer):
             if may_replace:
                 return False
+            raise
+        except Unreadable:
             raise
         except (CrushformError, KeyError):
             return False

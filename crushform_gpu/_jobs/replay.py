@@ -15,13 +15,14 @@ from numpy.typing import ArrayLike
 
 from crushform_gpu._arrays import Array, Columns, row_count, take
 from crushform_gpu._errors import CrushformError, InputError
-from crushform_gpu._files import check_output, claimed, require_disk
+from crushform_gpu._files import check_output, claimed, require_disk, usable_path
 from crushform_gpu._inputs.budget import least_frame_bytes, require_frames, require_memory
 from crushform_gpu._inputs.plan import Plan
 from crushform_gpu._inputs.population import Population
 from crushform_gpu._inputs.scenario import Record
 from crushform_gpu._runfile.datasets import rows_of_scenes
-from crushform_gpu._runfile.opening import naming_damage, open_file, other_release
+from crushform_gpu._runfile.faults import unblamed
+from crushform_gpu._runfile.opening import open_file, other_release
 from crushform_gpu._runfile.stored_plan import read_plan
 from crushform_gpu._settings.layers import read_layer
 from crushform_gpu._tables.words import Event
@@ -49,11 +50,11 @@ def replay(
     Fails, and writes nothing, unless they reach the recorded events. If another release recorded them, whose rules may
     since have been corrected, it only warns. Returns the counts that its summary reports.
     """
-    source, path = Path(run), Path(output)
+    source, path = usable_path(run), usable_path(output)
     if source.exists() and path.exists() and source.samefile(path):
         raise InputError(f"{path} is the run to replay; choose another name for the output")
     check_output(path, force)
-    with open_file(source) as file, naming_damage(source, signs=(OSError, KeyError, RuntimeError)):
+    with open_file(source) as file, file.blamed():
         facts, judge = dict(file.attrs), read_plan(file)
         _require_replayable(source, judge, facts)
         scenes = _chosen_scenes(file, judge, scene)
@@ -71,10 +72,10 @@ def replay(
     from crushform_gpu._jobs.follower import Follower
     from crushform_gpu.kernels import runtime
 
-    with claimed(path):
+    with claimed(path), file.blamed():
         backend = runtime.start_like(facts["backend"]) if backend == "auto" else backend
         follower = Follower(plan, scenes, backend, first_step, hit_kinds)
-        follower.play(journal, last_step, progress or (lambda _: None))
+        follower.play(journal, last_step, unblamed(progress))
         if has_ended:
             follower.simulation.end()
         here = {"backend": runtime.started.backend, "device": runtime.started.device}

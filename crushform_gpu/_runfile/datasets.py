@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 
 import h5py
 import numpy as np
+from numpy.typing import DTypeLike
 
 from crushform_gpu._arrays import Array, Columns, concatenate, row_count
 from crushform_gpu._runfile.writing import stop_if_failed
@@ -12,6 +13,7 @@ from crushform_gpu._tables.columns import TABLES
 FORMAT_VERSION = 2
 _CHUNK_BYTES = 1 << 20
 _ROWS_A_SLICE = 1 << 18
+_MOST_ENUM_BYTES = 65_510  # with its own header, it then fits in one 64 KiB message of HDF5
 _NO_WORD = "none"  # HDF5 has no empty name
 
 
@@ -25,7 +27,7 @@ def append(group: h5py.Group, name: str, values: Array, units: str = "", compres
         if name in group:
             del group[name]
         rows = min(max(1, _CHUNK_BYTES // (values.itemsize * int(np.prod(values.shape[1:])))), max(len(values), 1))
-        rows = max(rows, 256) if values.ndim == 1 else rows
+        rows = max(rows, 256) if values.ndim == 1 and 256 * values.itemsize <= _CHUNK_BYTES else rows
         options = {"compression": "gzip", "compression_opts": 1, "shuffle": True} if compress else {}
         shape = values.shape[1:]
         dataset = group.create_dataset(
@@ -48,11 +50,17 @@ def append_table(
         for name, values in block.items():
             column = TABLES[table].get(name)
             if column is not None and column.words:
-                members = {
-                    word or _unused(_NO_WORD, words[column.words]): n for n, word in enumerate(words[column.words])
-                }
-                values = np.ascontiguousarray(values, column.dtype).view(h5py.enum_dtype(members, column.dtype))
+                values = np.ascontiguousarray(values, column.dtype).view(_coded(words[column.words], column.dtype))
             append(group, name, values, "s" if column is None else column.units, compress)
+
+
+def _coded(words: tuple[str, ...], codes: DTypeLike) -> np.dtype:
+    """An enum; or plain codes, where HDF5 cannot hold these words as one. The file's `words` has them either way."""
+    members = {word or _unused(_NO_WORD, words): n for n, word in enumerate(words)}
+    size = sum(len(word.encode()) + 1 + np.dtype(codes).itemsize for word in members)
+    if size > _MOST_ENUM_BYTES or any("\0" in word for word in members):
+        return np.dtype(codes)
+    return h5py.enum_dtype(members, codes)
 
 
 def _unused(word: str, words: tuple[str, ...]) -> str:

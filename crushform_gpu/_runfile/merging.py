@@ -15,8 +15,9 @@ from crushform_gpu._arrays import Array, ranges
 from crushform_gpu._files import require_disk
 from crushform_gpu._inputs.plan import Plan
 from crushform_gpu._runfile.datasets import FORMAT_VERSION, append
+from crushform_gpu._runfile.faults import naming_damage, reading
 from crushform_gpu._runfile.later_columns import LATER_COLUMNS, read_column
-from crushform_gpu._runfile.opening import naming_damage, open_verified
+from crushform_gpu._runfile.opening import open_verified
 from crushform_gpu._runfile.stored_plan import write_plan
 from crushform_gpu._runfile.writing import writing
 from crushform_gpu._tables.columns import TABLES
@@ -39,7 +40,7 @@ def merge(
     attributes: Mapping[str, str] | None = None,
 ) -> None:
     """`batches` hold ascending runs of scenes. They are only read, so a merge that is cut short loses nothing."""
-    require_disk(output, sum(max(0, path.stat().st_size - SLICE_BYTES) for path in batches))  # less their overheads
+    require_disk(output, sum(max(0, _size(path) - SLICE_BYTES) for path in batches))  # less their overheads
     interim: list[Path] = []
     try:
         while len(batches) > MOST_OPEN_FILES:
@@ -56,6 +57,11 @@ def merge(
     finally:
         for path in interim:
             path.unlink(missing_ok=True)
+
+
+def _size(path: Path) -> int:
+    with reading(path):
+        return path.stat().st_size
 
 
 def _merge_into(file: h5py.File, paths: Sequence[Path], between_slices: Callable[[], None]) -> None:

@@ -1,48 +1,52 @@
 """Opening a file that some release wrote, or refusing it by name."""
 
+import atexit
+import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 import h5py
 import numpy as np
 
-from crushform_gpu._errors import CrushformError, InputError
-from crushform_gpu._runfile.checksums import CRC_ATTRIBUTE, crc_of, is_sealed
+from crushform_gpu._errors import InputError
+from crushform_gpu._files import usable_path
+from crushform_gpu._runfile.checksums import CRC_ATTRIBUTE, crc_of
 from crushform_gpu._runfile.datasets import FORMAT_VERSION
-from crushform_gpu._runfile.unsealed import has_no_seal, has_sound_heaps, read_through
+from crushform_gpu._runfile.faults import USE_A_COPY, Damaged, Newer, naming_damage, reading
+from crushform_gpu._runfile.faults import damaged as damaged
+from crushform_gpu._runfile.source import Source
+from crushform_gpu._runfile.unsealed import read_headers, read_through
 
 _TEXTS = ("scenario", "settings", "counts", "words", "inputs/index")
-USE_A_COPY = "use another copy"
+_open_files: "WeakValueDictionary[int, RunFile]" = WeakValueDictionary()
 
 
-class Damaged(InputError):
-    """A file is not as it was written."""
+class RunFile(h5py.File):
+    """An HDF5 file that is read through a `Source`."""
+
+    def __init__(self, source: Source, **options: Any) -> None:
+        super().__init__(source.path, "r", driver="fileobj", fileobj=source, **options)
+        self.source = source
+        _open_files[id(self)] = self
+
+    def close(self) -> None:
+        super().close()
+        self.source.close()
+
+    def blamed(self) -> AbstractContextManager[None]:
+        """Around all use of what is read. A checked file cannot be the cause of a failure, and any other can."""
+        return nullcontext() if self.source.is_checked else naming_damage(self.source.path, self.source.advice)
 
 
-class Newer(InputError):
-    """A file is of a format that this release does not know."""
-
-
-def damaged(path: Path | str, cause: str, advice: str = USE_A_COPY) -> Damaged:
-    return Damaged(f"{path} is damaged ({cause}); {advice}")
-
-
-@contextmanager
-def naming_damage(
-    path: Path | str, advice: str = USE_A_COPY, signs: type[Exception] | tuple[type[Exception], ...] = Exception
-) -> Iterator[None]:
-    """Blame the file for these errors in the block."""
-    try:
-        yield
-    except (CrushformError, MemoryError):
-        raise
-    except PermissionError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
-    except signs as error:
-        raise damaged(path, f"reading it gave {type(error).__name__}: {error}", advice) from error
+@atexit.register
+def _close_all() -> None:
+    """HDF5 would close them after Python has ended, and crash on their file objects."""
+    for file in list(_open_files.values()):
+        file.close()
 
 
 def refuse_newer(path: Path, format_version: int) -> None:
@@ -62,79 +66,99 @@ def other_release(attributes: Mapping[str, Any]) -> dict[str, str]:
     return {"begun_by": f"{attributes['version']} (format {attributes['format_version']})"}
 
 
-def open_file(path: Path, unfinished: bool = False) -> h5py.File:
-    """A run file to look at. Its arrays are checked only as they are read, so that a large one opens at once."""
-    if not path.is_file():
-        raise InputError(f"{path}: no such file")
+def is_hdf5(path: Path) -> bool:
+    source = _source(path, USE_A_COPY)
     try:
-        file = h5py.File(path, "r")
-    except OSError:
-        cause = "it is cut short or damaged" if h5py.is_hdf5(path) else "it is not HDF5"
-        raise InputError(f"{path} is not a run file: {cause}") from None
-    with _closed_on_error(file), naming_damage(path):
-        _require_results(path, file, unfinished)
-        for name in (*_TEXTS, *(f"inputs/models/{number}/description" for number in file.get("inputs/models", ()))):
-            stated = file[name].attrs.get(CRC_ATTRIBUTE) if name in file else None
-            if stated is not None and stated != crc_of(file[name]):
-                raise damaged(path, f"/{name} does not match its checksum")
+        return source.hdf5_start is not None
+    finally:
+        source.close()
+
+
+def open_file(path: str | os.PathLike[str]) -> RunFile:
+    """A finished run to look at. Its blocks are checked only as they are read."""
+    source = _source(path, USE_A_COPY)
+    with _closed_on_error(source), naming_damage(source.path):
+        try:
+            file = RunFile(source)
+        except OSError:
+            cause = "it is cut short or damaged"
+            if source.hdf5_start is None:
+                cause = "it is not HDF5, or its start is damaged"
+            raise InputError(f"{source.path} is not a run file: {cause}") from None
+        with _closed_on_error(file):
+            _require_results(file, unfinished=False)
+            if not source.is_checked:
+                read_headers(file)
+                _check_texts(file)
     return file
 
 
-def open_verified(path: Path, advice: str = USE_A_COPY, **options: Any) -> h5py.File:
+def open_verified(path: str | os.PathLike[str], advice: str = USE_A_COPY, **options: Any) -> RunFile:
     """A file, finished or not, of which every byte has been checked. Format 1 has no checksums, so it is read through.
 
     `advice` ends the message that names a damaged one, and `options` are h5py's.
     """
-    if not path.is_file():
-        raise InputError(f"{path}: no such file")
-    with naming_damage(path, advice):
-        is_unsealed = has_no_seal(path)
-        if is_unsealed and not has_sound_heaps(path):
-            raise damaged(path, "its text cannot be read", advice)
-        if not (is_unsealed or is_sealed(path)):
-            refuse_newer(path, _stated_version(path))
-            raise damaged(path, "it does not match its checksum: it is cut short, changed or not ours", advice)
-        file = h5py.File(path, "r", **options)
+    source = _source(path, advice)
+    with _closed_on_error(source), naming_damage(source.path, advice):
+        is_unsealed = source.hdf5_start == 0
+        if not (is_unsealed or source.check_whole()):
+            refuse_newer(source.path, _stated_version(source))
+            raise damaged(source.path, "it does not match its checksum: it is cut short, changed or not ours", advice)
+        file = RunFile(source, **options)
         with _closed_on_error(file):
-            _require_results(path, file, unfinished=True)
+            _require_results(file, unfinished=True)
             if is_unsealed and file.attrs["format_version"] > 1:
-                raise damaged(path, "its checksum is gone, as after a copy with an HDF5 tool", advice)
+                raise damaged(source.path, "its checksum is gone, as after a copy with an HDF5 tool", advice)
             if is_unsealed:
                 read_through(file)
     return file
 
 
 @contextmanager
-def verified(path: Path, advice: str = USE_A_COPY) -> Iterator[h5py.File]:
-    """A file to go on from. One of format 1 may hold nonsense, so it is blamed for whatever fails in the block."""
-    with open_verified(path, advice) as file:
-        signs = Exception if file.attrs["format_version"] == 1 else ()
-        with naming_damage(path, advice, signs):
-            yield file
+def verified(path: str | os.PathLike[str], advice: str = USE_A_COPY) -> Iterator[RunFile]:
+    """A file to go on from."""
+    with open_verified(path, advice) as file, file.blamed():
+        yield file
+
+
+def _source(name: str | os.PathLike[str], advice: str) -> Source:
+    path = usable_path(name)
+    with reading(path):
+        if not path.is_file():
+            raise InputError(f"{path}: no such file")
+    return Source(path, advice)
 
 
 @contextmanager
-def _closed_on_error(file: h5py.File) -> Iterator[None]:
+def _closed_on_error(opened: RunFile | Source) -> Iterator[None]:
     try:
         yield
     except BaseException:
-        file.close()
+        opened.close()
         raise
 
 
-def _require_results(path: Path, file: h5py.File, unfinished: bool) -> None:
-    format_version = file.attrs.get("format_version")
+def _require_results(file: RunFile, unfinished: bool) -> None:
+    path, attributes = file.source.path, file.attrs
+    format_version = attributes.get("format_version")
     if not isinstance(format_version, int | np.integer):
         raise InputError(f"{path} is not a run file: it has no format_version")
     refuse_newer(path, int(format_version))
-    if not (unfinished or file.attrs.get("complete")):
+    if not (unfinished or attributes.get("complete")):
         raise InputError(f"{path} is an unfinished run; go on with `crushform run --resume`")
     if "final" not in file:
         raise InputError(f"{path} is not a run file: it has no results")
 
 
-def _stated_version(path: Path) -> int:
+def _check_texts(file: RunFile) -> None:
+    for name in (*_TEXTS, *(f"inputs/models/{number}/description" for number in file.get("inputs/models", ()))):
+        stated = file[name].attrs.get(CRC_ATTRIBUTE) if name in file else None
+        if stated is not None and stated != crc_of(file[name]):
+            raise damaged(file.source.path, f"/{name} does not match its checksum")
+
+
+def _stated_version(source: Source) -> int:
     """A later format may seal its files in another way. This reads only headers that HDF5 itself has checksums for."""
-    with suppress(OSError, KeyError, RuntimeError, TypeError, ValueError), h5py.File(path, "r") as file:
+    with suppress(Damaged), naming_damage(source.path), RunFile(source) as file:
         return int(file.attrs["format_version"])
     return 0

@@ -4,7 +4,6 @@ import json
 import os
 from collections.abc import Callable, Mapping
 from functools import cached_property, wraps
-from pathlib import Path
 from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
 
 import h5py
@@ -17,7 +16,7 @@ from crushform_gpu._inputs.plan import Plan
 from crushform_gpu._inputs.population import Population
 from crushform_gpu._inputs.scenario import Scenario
 from crushform_gpu._runfile.later_columns import read_column
-from crushform_gpu._runfile.opening import naming_damage, open_file
+from crushform_gpu._runfile.opening import RunFile, open_file
 from crushform_gpu._runfile.stored_plan import final_plan, read_scenario
 from crushform_gpu._tables.columns import HISTORY_TABLES, STATE_TABLES, TABLES
 from crushform_gpu._tables.reader import Reader
@@ -30,11 +29,9 @@ _Read = TypeVar("_Read")
 
 
 def _names_damage(method: Callable[Concatenate["Run", _Given], _Read]) -> Callable[Concatenate["Run", _Given], _Read]:
-    """HDF5 raises these when a chunk or a header fails its checksum."""
-
     @wraps(method)
     def checked(run: "Run", /, *arguments: _Given.args, **keywords: _Given.kwargs) -> _Read:
-        with naming_damage(run._path, signs=(OSError, KeyError, RuntimeError)):
+        with run._open_file.blamed():
             return method(run, *arguments, **keywords)
 
     return checked
@@ -47,17 +44,17 @@ def _check_time(time: object) -> None:
 
 def open_run(path: str | os.PathLike[str]) -> "Run":
     """Open a run file for reading. This never starts Taichi."""
-    return Run(open_file(Path(path)))
+    return Run(open_file(path))
 
 
 class Run(Reader):
     """A finished run. It reads like a World, and `time=` picks a recorded frame instead of the end."""
 
-    def __init__(self, file: h5py.File) -> None:
+    def __init__(self, file: RunFile) -> None:
         self._open_file, self._path = file, file.filename
 
     @property
-    def _file(self) -> h5py.File:
+    def _file(self) -> RunFile:
         if not self._open_file:
             raise CrushformError("this run file is closed")
         return self._open_file
@@ -66,6 +63,7 @@ class Run(Reader):
         self._open_file.close()
 
     @property
+    @_names_damage
     def time(self) -> float:
         """[s] when the run ended."""
         return float(self._file.attrs["time"])
@@ -77,15 +75,18 @@ class Run(Reader):
         return self._file["frames/time"][()]
 
     @property
+    @_names_damage
     def backend(self) -> str:
         return str(self._file.attrs["backend"])
 
     @property
+    @_names_damage
     def counts(self) -> dict[str, int]:
         """What the summary reports: vehicles, events by kind, and what was capped, cut or skipped."""
         return json.loads(self._file["counts"][()])
 
     @cached_property
+    @_names_damage
     def scenario(self) -> Scenario:
         return read_scenario(self._file)
 
@@ -104,16 +105,17 @@ class Run(Reader):
             raise InputError("step_delta_v is kept only by a live World; in a run file, sum delta_v in the hits table")
         return self._array(name, time)
 
+    @_names_damage
     def displacement(self, *, scene: int = 0, vehicle: int = 0, time: float | None = None) -> Array:
         """[cm] (nx, ny, nz, 3) how far each node has moved."""
         return self._one_lattice(scene, vehicle, time)[..., :3]
 
+    @_names_damage
     def scratch(self, *, scene: int = 0, vehicle: int = 0, time: float | None = None) -> Array:
         """(nx, ny, nz) each node's paint wear, 0 to 1."""
         return self._one_lattice(scene, vehicle, time)[..., 3]
 
     @cached_property
-    @_names_damage
     def _plan(self) -> Plan:
         return final_plan(self._file, with_hit_log=False)
 
@@ -153,7 +155,6 @@ class Run(Reader):
         """[s] a moment after the stamp of the step that `time` means, as `_frame` rounds it."""
         return time + self._plan.step_seconds / 2
 
-    @_names_damage
     def _stored(
         self, table: str, time: float | None, scenes: Array | None, only: tuple[str, ...] | None = None
     ) -> Columns:
@@ -201,7 +202,6 @@ class Run(Reader):
             is_own if frame is None else is_own & (self._column(group, "time") <= frame + 1e-9)
         )
 
-    @_names_damage
     def _lattice(self, body: int, time: float | None) -> Array:
         layout = self._plan.kinds[self._population.kind[body]].layout
         group, rows = self._latest_rows(f"lattice/{layout.name}", body, time)
@@ -209,7 +209,6 @@ class Run(Reader):
             return np.zeros((*layout.resolution, 4), np.float32)
         return np.concatenate([group["displacement"][rows[-1]], group["scratch"][rows[-1]][..., None]], axis=-1)
 
-    @_names_damage
     def _part_lattices(self, body: int, time: float | None) -> dict[int, Array]:
         """By part number, the lattice (nx, ny, nz, 4) that each part last came off with, filled in its own cells."""
         layout, lattices = self._plan.kinds[self._population.kind[body]].layout, {}

@@ -13,7 +13,7 @@ import h5py
 import numpy as np
 
 from crushform_gpu._files import remove_stale_temporaries, replacing
-from crushform_gpu._runfile.checksums import CRC_ATTRIBUTE, SEAL_BYTES, crc_of, seal_of
+from crushform_gpu._runfile.checksums import CRC_ATTRIBUTE, SEAL_BYTES, block_sums, crc_of, seal_of
 
 _HDF5_LAYOUT = ("v110", "v110")  # the oldest in which headers and chunk indexes have checksums
 _SYNC_BYTES = 1 << 24
@@ -74,16 +74,29 @@ def stop_if_failed() -> None:
 
 @contextmanager
 def writing(path: Path) -> Iterator[h5py.File]:
-    """A new file that takes the place of `path` once it is whole and on the disk."""
+    """A new run file that takes the place of `path` once it is whole and on the disk."""
     remove_stale_temporaries(path)
-    with replacing(path, durable=True) as temporary, _Sink(temporary, "w+") as sink:
+    with replacing(path, durable=True) as temporary, _sinking(temporary) as sink:
+        with h5py.File(sink, "w", libver=_HDF5_LAYOUT, userblock_size=SEAL_BYTES) as file:
+            yield file
+            file.visititems(_label)
+        stop_if_failed()
+        _seal(sink)
+
+
+@contextmanager
+def writing_plain(path: Path) -> Iterator[h5py.File]:
+    """A new HDF5 file for another program, with no seal. Given a file object, HDF5 asks for no lock."""
+    with _sinking(path) as sink, h5py.File(sink, "w") as file:
+        yield file
+
+
+@contextmanager
+def _sinking(path: Path) -> Iterator[_Sink]:
+    with _Sink(path, "w+") as sink:
         token = _sink.set(sink)
         try:
-            with h5py.File(sink, "w", libver=_HDF5_LAYOUT, userblock_size=SEAL_BYTES) as file:
-                yield file
-                file.visititems(_label)
-            stop_if_failed()
-            _seal(temporary, sink)
+            yield sink
         finally:
             _sink.reset(token)
             sink.finish_syncing()
@@ -91,10 +104,13 @@ def writing(path: Path) -> Iterator[h5py.File]:
                 raise sink.failure
 
 
-def _seal(path: Path, sink: _Sink) -> None:
+def _seal(sink: _Sink) -> None:
     sink.start_syncing()
+    end = sink.seek(0, io.SEEK_END)
+    sums = block_sums(sink, end)
+    sink.write(sums.tobytes())
     sink.seek(0)
-    sink.write(seal_of(path))
+    sink.write(seal_of(end, sums))
 
 
 def _label(_: str, item: h5py.HLObject) -> None:

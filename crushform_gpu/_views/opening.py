@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from crushform_gpu._errors import InputError
+from crushform_gpu._files import usable_path
 from crushform_gpu._runfile.run import Run, open_run
 
 FilePath: TypeAlias = str | os.PathLike[str]
@@ -18,9 +19,10 @@ def opened(run: Run | FilePath, output: FilePath) -> Iterator[Run]:
     if not isinstance(run, Run | str | os.PathLike):
         raise InputError(f"run takes a run file's path or an open Run, not a {type(run).__name__}; save a World first")
     with nullcontext(run) if isinstance(run, Run) else open_run(run) as source:
-        if Path(output).exists() and Path(source._path).exists() and Path(output).samefile(source._path):
+        if usable_path(output).exists() and Path(source._path).exists() and Path(output).samefile(source._path):
             raise InputError(f"{output}: this is the run file itself; choose another name")
-        yield source
+        with source._file.blamed():
+            yield source
 
 
 def check_types(kind: Any, words: str, **arguments: object) -> None:
@@ -33,4 +35,4 @@ def check_types(kind: Any, words: str, **arguments: object) -> None:
 def output_path(output: FilePath) -> Path:
     if not isinstance(output, str | os.PathLike) or not str(output):
         raise InputError(f"output takes a path, not {output!r:.60}")
-    return Path(output)
+    return usable_path(output)

@@ -1,16 +1,16 @@
 """`crushform info`: the facts of a run or a model, and the same in words."""
 
-from pathlib import Path
 from textwrap import wrap
 from typing import Any
 
-import h5py
 import numpy as np
 
 from crushform_gpu._arrays import Columns
+from crushform_gpu._files import usable_path
 from crushform_gpu._labels.classes import BODY, PART_CLASSES
 from crushform_gpu._labels.part_labels import BY_REGION, part_labels
 from crushform_gpu._models.model import Model
+from crushform_gpu._runfile.opening import is_hdf5
 from crushform_gpu._runfile.run import Run
 from crushform_gpu._runfile.summary import count_lines, counted, population_line
 from crushform_gpu._tables.columns import TABLES
@@ -29,8 +29,8 @@ _END_STATES = {
 
 def names_a_model(reference: str) -> bool:
     """A file is a run unless its suffix says otherwise. A bare word that is no file is a shipped model."""
-    path = Path(reference)
-    if path.suffix.lower() in (".h5", ".hdf5") or (path.is_file() and h5py.is_hdf5(path)):
+    path = usable_path(reference)
+    if path.suffix.lower() in (".h5", ".hdf5") or (path.is_file() and is_hdf5(path)):
         return False
     from crushform_gpu._models.mesh_reading import MESH_SUFFIXES
 
@@ -99,7 +99,7 @@ def run_facts(run: Run) -> dict[str, Any]:
     groups = {name: file[name if name in ("events", "hits") else f"final/{name}"] for name in TABLES}
     return {
         "file": file.filename,
-        "bytes": Path(file.filename).stat().st_size,
+        "bytes": file.source.size,
         "format_version": int(file.attrs["format_version"]),
         "version": str(file.attrs["version"]),
         "scenario": run.scenario.source,

@@ -9,6 +9,7 @@ import numpy as np
 from crushform_gpu._arrays import Array, Columns
 from crushform_gpu._runfile.datasets import append
 from crushform_gpu._runfile.run import Run
+from crushform_gpu._runfile.writing import writing_plain
 from crushform_gpu._views.geometry import heading
 from crushform_gpu._views.rows import rows_of, vectors
 
@@ -25,7 +26,7 @@ _BLOCKS_A_WRITE = 64
 
 
 def write_vtkhdf(run: Run, bodies: Array, times: Array, path: Path) -> None:
-    with h5py.File(path, "w") as file:
+    with writing_plain(path) as file:
         root = file.create_group("VTKHDF")
         root.attrs["Version"] = (2, 0)
         root.attrs["Type"] = np.bytes_("UnstructuredGrid")
