@@ -10,6 +10,7 @@ from crushform_gpu._arrays import Array
 from crushform_gpu._errors import InputError, unknown_name
 from crushform_gpu._files import check_output, replacing, require_disk, unwritable, write_csv
 from crushform_gpu._runfile.run import Run
+from crushform_gpu._runfile.summary import counted
 from crushform_gpu._views.mesh_files import mesh_files
 from crushform_gpu._views.opening import FilePath, opened, output_path
 from crushform_gpu._views.paraview import write_vtkhdf
@@ -54,13 +55,13 @@ def export(
 
         if is_folder:
             _write_folder(source, bodies, time, parts != "closed", marks, file_format, path)
-            return f"wrote {len(bodies):,} {file_format} files and index.csv in {path}"
+            return f"wrote {len(bodies):,} {file_format} file{'s' * (len(bodies) != 1)} and index.csv in {path}"
         assert scene is not None
         if file_format == "vtkhdf":
             times = frame_times(source, scene) if time is None else np.array([time if is_frame else source.time])
             with replacing(path) as temporary:
                 write_vtkhdf(source, bodies, times, temporary)
-            return f"wrote {path}: scene {scene}, {len(bodies):,} vehicles, {len(times):,} time steps"
+            return f"wrote {path}: scene {scene}, {counted(len(bodies), 'vehicle')}, {counted(len(times), 'step in time')}"
         wreck = next(read_wrecks(source, damaged[:1] if len(damaged) else bodies[:1], time, parts != "closed"))
         files = mesh_files(wreck, name_of(source, wreck.body), path.name, file_format, marks)
         _write_together(files, path.parent, force)

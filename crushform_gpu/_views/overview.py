@@ -138,7 +138,7 @@ def run_text(facts: dict[str, Any]) -> str:
     return _listing(
         {
             "run": [f"{facts['file']} ({facts['bytes'] / 1e6:,.1f} MB, format {facts['format_version']})"],
-            "scenario": [f"{facts['scenario'] or 'made in Python'}, seed {facts['seed']}"],
+            "scenario": [f"{facts['scenario'] or 'without a scenario file'}, seed {facts['seed']}"],
             "ran": [f"{facts['time']:g} s on {facts['backend']} ({facts['device']})"],
             "fleet": [f"{population_line(facts)}: {models or 'none'}"],
             "frames": [frames],
