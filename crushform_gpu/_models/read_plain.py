@@ -18,6 +18,7 @@ from crushform_gpu._models.pieces import (
     linear_from_srgb,
     texture_beside,
 )
+from crushform_gpu._text.text import open_text
 
 _HEADER_BYTES = 1 << 16
 _STL_HEADER_BYTES, _STL_TRIANGLE_BYTES = 84, 50
@@ -26,6 +27,9 @@ _STL_HEADER_BYTES, _STL_TRIANGLE_BYTES = 84, 50
 def read_plain(path: Path) -> MeshFile:
     content, kind = path.read_bytes(), path.suffix[1:].lower()
     check_count(_declared_faces(content, kind), MAX_TRIANGLES, "faces", path)
+    if kind == "off" or (kind == "stl" and not _is_binary_stl(content)):
+        with open_text(path) as stream:  # trimesh needs another package for any encoding but UTF-8
+            content = stream.read().encode()
     # Given bytes and no resolver, trimesh opens nothing that the file names.
     scene = trimesh.load_scene(io.BytesIO(content), file_type=kind, process=False, skip_materials=True)
     image = re.search(rb"comment TextureFile (.+)", content[:_HEADER_BYTES]) if kind == "ply" else None
@@ -42,12 +46,15 @@ def read_plain(path: Path) -> MeshFile:
     return MeshFile(pieces)
 
 
+def _is_binary_stl(content: bytes) -> bool:
+    count = int.from_bytes(content[_STL_HEADER_BYTES - 4 : _STL_HEADER_BYTES], "little")
+    return len(content) == _STL_HEADER_BYTES + _STL_TRIANGLE_BYTES * count
+
+
 def _declared_faces(content: bytes, kind: str) -> int:
     if kind == "stl":
-        binary_count = int.from_bytes(content[_STL_HEADER_BYTES - 4 : _STL_HEADER_BYTES], "little")
-        is_binary = len(content) == _STL_HEADER_BYTES + _STL_TRIANGLE_BYTES * binary_count
-        if is_binary:
-            return binary_count
+        if _is_binary_stl(content):
+            return (len(content) - _STL_HEADER_BYTES) // _STL_TRIANGLE_BYTES
         if b"endsolid" not in content[-_HEADER_BYTES:].lower():
             raise ValueError("it is cut short, or its size does not match the count of triangles in its header")
         return content.count(b"endfacet")
