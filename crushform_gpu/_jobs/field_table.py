@@ -56,7 +56,10 @@ def read_field_crashes(path: Path) -> Columns:
     line = given["line"]
     delta_v, width, offset, *crush = (given[name] * factor for name, factor in factors.items())
     numbers = {name: given.get(name, np.full(len(line), np.nan)) for name in _NUMBERS}
-    words = {name: np.char.lower(np.char.strip(given.get(name, np.full(len(line), "")).astype(str))) for name in _WORDS}
+    # As objects, since an array of str gives every row the room of the longest.
+    words = {
+        name: np.array([word.strip().lower() for word in given.get(name, [""] * len(line))], object) for name in _WORDS
+    }
     words = {name: np.where(np.isin(own, UNKNOWN), "", own) for name, own in words.items()}
 
     def coded(name: str, codes: dict[str, float] | dict[str, bool], choices: str) -> Array:

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from crushform_gpu._errors import InputError
+from crushform_gpu._files import usable_path
 from crushform_gpu._models.pieces import (
     MAX_FILE_BYTES,
     MAX_PIECES,
@@ -28,7 +29,7 @@ def read_mesh_file(path: Path) -> MeshFile:
             f"{path}: {path.suffix or 'a file without a suffix'} is not a mesh format that is read; "
             f"export it as one of {', '.join(MESH_SUFFIXES)}, for example from Blender"
         )
-    if not path.is_file():
+    if not usable_path(path).is_file():
         raise InputError(f"{path}: no such file")
     if not path.stat().st_size:
         raise InputError(f"{path}: the file is empty")
@@ -76,12 +77,17 @@ def _checked(piece: Piece, path: Path) -> Piece:
     corners = piece.vertices[piece.faces]
     if not np.isfinite(corners).all():
         raise InputError(f"{path}: mesh {piece.name!r} has a coordinate that is NaN or infinite")
-    # JSON can spell half a surrogate pair, which no text file can hold.
-    piece = replace(piece, name=piece.name.encode(errors="replace").decode())
+    material = replace(piece.material, name=_storable(piece.material.name))
+    piece = replace(piece, name=_storable(piece.name), nodes=tuple(map(_storable, piece.nodes)), material=material)
     is_collapsed = (corners == np.roll(corners, 1, axis=1)).all(axis=2).any(axis=1)
     return replace(piece, uv=None if piece.uv is None else np.nan_to_num(piece.uv)).with_faces(
         piece.faces[~is_collapsed]
     )
+
+
+def _storable(name: str) -> str:
+    """JSON and a file's name can hold half a surrogate pair, which no text file can."""
+    return name.encode(errors="replace").decode()
 
 
 def _cause(error: Exception, path: Path) -> str:

@@ -1,5 +1,6 @@
 """A mesh file's content before it is a vehicle: named pieces in the file's own axes and unit."""
 
+import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -111,7 +112,8 @@ def file_beside(owner: Path, reference: str) -> Path | None:
     is_foreign = reference.startswith("/") or ":" in reference
     candidates = [] if is_foreign else [owner.parent / reference]
     candidates.append(owner.parent / reference.rpartition("/")[2])
-    return next((path for path in candidates if path.is_file() and path.stat().st_size <= MAX_FILE_BYTES), None)
+    present = filter(os.path.isfile, candidates)  # Path's own raises for an overlong name
+    return next((path for path in present if path.stat().st_size <= MAX_FILE_BYTES), None)
 
 
 def as_texture(image: bytes) -> bytes | None:

@@ -1,7 +1,7 @@
 """Cells of text as words and as numbers, however people write them."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -16,24 +16,24 @@ from crushform_gpu._text.names import name_key
 from crushform_gpu._text.rows import TextColumn
 
 Cells: TypeAlias = Any  # an Arrow array of strings
+PADDING = ' \t\xa0"'  # Arrow keeps the quotes of a cell that is padded before them
 
 
 def _trim(cells: Cells) -> Cells:
-    # Arrow keeps the quotes of a cell that is padded before them.
-    return pc.utf8_trim(cells, ' \t\xa0"')
+    return pc.utf8_trim(cells, PADDING)
 
 
 def _mask(flags: Any) -> Array:
     return flags.fill_null(False).to_numpy(zero_copy_only=False)
 
 
-def without_empty_rows(cells: list[Cells], line: Array) -> tuple[list[Cells], Array]:
-    empty = np.ones(len(line), bool)
-    for column in cells:
+def empty_rows(columns: Iterable[Cells], row_count: int) -> Array:
+    empty = np.ones(row_count, bool)
+    for column in columns:
         empty &= _mask(pc.equal(_trim(column), ""))
         if not empty.any():
-            return cells, line
-    return [column.filter(pa.array(~empty)) for column in cells], line[~empty]
+            break
+    return empty
 
 
 def text_column(cells: Cells) -> TextColumn:

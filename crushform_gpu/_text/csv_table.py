@@ -5,7 +5,7 @@ import io
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TextIO
+from typing import TextIO, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +13,7 @@ import pyarrow.csv as arrow_csv
 
 from crushform_gpu._arrays import Array, Columns, concatenate
 from crushform_gpu._errors import InputError
-from crushform_gpu._text.cells import Cells, NumberParser, text_column, without_empty_rows
+from crushform_gpu._text.cells import PADDING, Cells, NumberParser, empty_rows, text_column
 from crushform_gpu._text.cut_rows import OnCut, looks_cut
 from crushform_gpu._text.names import name_key
 from crushform_gpu._text.rows import MAX_ROWS, Rows, Table
@@ -21,11 +21,14 @@ from crushform_gpu._text.streams import ended_early, open_bytes
 from crushform_gpu._text.text import open_text
 
 MAX_LINE_CHARACTERS = 1 << 20
+MAX_COLUMNS = 1 << 17
 CHUNK_CHARACTERS = 1 << 22
 DELIMITERS = ",;\t|"
 _HEADER_SEARCH_LINES = 100
 _MAX_LINES_IN_A_CELL = 1000
 _ROWS_COMPARED = 200
+
+_Split: TypeAlias = tuple[dict[str, Cells], Array]  # the wanted columns, and each row's line within its block
 
 
 @dataclass(frozen=True)
@@ -53,13 +56,14 @@ class CsvTable(Table):
         self.require(*numbers, *words)
         self._check_size(max_rows)
         parser = NumberParser(self.path, "," if self.delimiter == ";" else ".", clocks, blanks)
+        places = {name: self.names.index(name) for name in (*numbers, *words)}
         for block, first_line, line_count in self._blocks():
-            cells, line = self._split_regular(block, line_count) or self._split_irregular(block, first_line)
-            cells, line = without_empty_rows(cells, line + first_line)
-            if len(line):
-                parsed = parser.parse({name: cells[self.names.index(name)] for name in numbers}, line)
-                texts = {name: text_column(cells[self.names.index(name)]) for name in words}
-                yield Rows(self.path, line, parsed, texts)
+            cells, line = self._split_regular(block, line_count, places) or self._split_irregular(
+                block, first_line, places
+            )
+            if len(line := line + first_line):
+                parsed = parser.parse({name: cells[name] for name in numbers}, line)
+                yield Rows(self.path, line, parsed, {name: text_column(cells[name]) for name in words})
 
     def _check_size(self, max_rows: int) -> None:
         """Counting line ends is many times faster than parsing, so a refusal comes quickly."""
@@ -110,7 +114,7 @@ class CsvTable(Table):
             quotes += parts[-1].count('"')
         return "".join(parts)
 
-    def _split_regular(self, block: str, line_count: int) -> tuple[list[Cells], Array] | None:
+    def _split_regular(self, block: str, line_count: int, places: dict[str, int]) -> _Split | None:
         """The fast way, for a block in which every line is one whole row."""
         names = [str(index) for index in range(len(self.names))]
         data = block.encode()
@@ -125,9 +129,11 @@ class CsvTable(Table):
             return None
         if table.num_rows != line_count:
             return None
-        return [column.combine_chunks() for column in table.columns], np.arange(line_count, dtype=np.int32)
+        filled = np.flatnonzero(~empty_rows(table.itercolumns(), line_count)).astype(np.int32)
+        table = table if len(filled) == line_count else table.take(filled)
+        return {name: table.column(place).combine_chunks() for name, place in places.items()}, filled
 
-    def _split_irregular(self, block: str, first_line: int) -> tuple[list[Cells], Array]:
+    def _split_irregular(self, block: str, first_line: int, places: dict[str, int]) -> _Split:
         """For short rows, trailing delimiters, notes after a #, and cells that span lines."""
         width, rows, offsets = len(self.names), [], []
         # The added empty line comes back as an empty row, unless an open quote swallows it.
@@ -143,13 +149,17 @@ class CsvTable(Table):
                     hint = "; is a comma a decimal mark? Then separate with semicolons" if self.delimiter == "," else ""
                     cause = f"{len(row)} cells, but the header has {width}{hint}"
                     raise InputError(f"{self.path}, line {first_line + start}: {cause}")
-                rows.append(row[:width] + [""] * (width - len(row)))
-                offsets.append(start)
+                if "".join(row[:width]).strip(PADDING):
+                    rows.append(row)
+                    offsets.append(start)
         except csv.Error as error:
             raise InputError(f"{self.path}, line {first_line + end}: {error}; is a quote never closed?") from None
         if row:
             raise InputError(f'{self.path}, line {first_line + start}: a quote (") is never closed')
-        cells = [pa.array([row[index] for row in rows], pa.string()) for index in range(width)]
+        cells = {
+            name: pa.array([row[place] if place < len(row) else "" for row in rows], pa.string())
+            for name, place in places.items()
+        }
         return cells, np.array(offsets, np.int32)
 
 
@@ -160,11 +170,10 @@ def open_table(path: Path, expected: Collection[str], on_cut: OnCut | None = Non
     best_count, table = 0, None
     for number, line in enumerate(lines, 1):
         for delimiter in DELIMITERS:
-            if delimiter not in line or len(line) > csv.field_size_limit():
-                continue
-            cells = next(csv.reader([line.lstrip("#\ufeff")], delimiter=delimiter, skipinitialspace=True))
-            names = tuple(spelling.get(name_key(cell), cell.strip()) for cell in cells)
-            if (count := len(set(names).intersection(expected))) > best_count:
+            cells = _header_cells(line, delimiter)
+            spelt = {cell: spelling.get(name_key(cell), cell.strip()) for cell in set(cells)}
+            if (count := len(set(spelt.values()).intersection(expected))) > best_count:
+                names = tuple(spelt[cell] for cell in cells)
                 best_count, table = count, CsvTable(path, names, delimiter, number, on_cut)
     if table is None:
         first = next((line.strip() for line in lines if line.strip()), None)
@@ -174,8 +183,20 @@ def open_table(path: Path, expected: Collection[str], on_cut: OnCut | None = Non
             f"{path}: no header names columns such as {', '.join(list(expected)[:6])}, separated by commas,"
             f" semicolons or tabs; the file begins {first[:80]!r}"
         )
+    if len(table.names) > MAX_COLUMNS:
+        raise InputError(f"{table.place}: more than the limit of {MAX_COLUMNS:,} columns")
     table.require(*(name for name in expected if name in table.names))
     return table
+
+
+def _header_cells(line: str, delimiter: str) -> list[str]:
+    """No cells, if the line cannot be a header with that delimiter."""
+    if delimiter not in line:
+        return []
+    try:
+        return next(csv.reader([line.lstrip("#\ufeff")], delimiter=delimiter, skipinitialspace=True))
+    except csv.Error:  # a cell of over csv.field_size_limit()
+        return []
 
 
 def first_lines(path: Path, *, may_be_cut: bool) -> list[str]:

@@ -13,7 +13,7 @@ from crushform_gpu._arrays import Array
 from crushform_gpu._errors import InputError
 from crushform_gpu._text.cells import Cells, NumberParser, text_column
 from crushform_gpu._text.names import name_key
-from crushform_gpu._text.rows import MAX_ROWS, Rows, Table
+from crushform_gpu._text.rows import MAX_ROWS, Rows, Table, TextColumn
 from crushform_gpu._text.streams import open_bytes
 
 BATCH_ROWS = 1 << 16
@@ -46,7 +46,7 @@ class ParquetTable(Table):
                 count += batch.num_rows
                 columns = {name: batch.column(order.index(name)) for name in wanted}
                 parsed = {name: self._numbers(name, columns[name], line, parser) for name in numbers}
-                texts = {name: text_column(self._cells(name, columns[name])) for name in words}
+                texts = {name: self._words(name, columns[name]) for name in words}
                 yield Rows(self.path, line, parsed, texts)
 
     def _numbers(self, name: str, column: Any, line: Array, parser: NumberParser) -> Array:
@@ -57,12 +57,26 @@ class ParquetTable(Table):
             values = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False) / scale
             if not np.isinf(values).any():
                 return values
-        return parser.parse({name: self._cells(name, column)}, line)[name]
+        cells, codes = self._distinct_cells(name, column)
+        return parser.parse({name: cells}, line[np.unique(codes, return_index=True)[1]])[name][codes]
 
-    def _cells(self, name: str, column: Any) -> Cells:
+    def _words(self, name: str, column: Any) -> TextColumn:
+        cells, codes = self._distinct_cells(name, column)
+        distinct = text_column(cells)
+        return TextColumn(distinct.codes[codes], distinct.values)
+
+    def _distinct_cells(self, name: str, column: Any) -> tuple[Cells, Array]:
         if pa.types.is_nested(column.type):
             raise InputError(f"{self.path}: the column {name!r} holds {column.type}; it needs one value in each row")
-        return column.cast(pa.string()).fill_null("")
+        return _distinct_cells(column)
+
+
+def _distinct_cells(column: Any) -> tuple[Cells, Array]:
+    """Cells in order of first use, and each row's place among them. A long text is not copied for every row."""
+    if not pa.types.is_dictionary(column.type):
+        column = column.cast(pa.string()).dictionary_encode()
+    used = column.indices.dictionary_encode(null_encoding="encode")
+    return column.dictionary.take(used.dictionary).cast(pa.string()).fill_null(""), used.indices.to_numpy()
 
 
 def is_parquet(path: Path) -> bool:
@@ -80,7 +94,8 @@ def first_cells(path: Path, count: int) -> list[list[str]]:
     """The first rows as text, whatever the columns are called."""
     with _opened(path) as file:
         batch = next(file.iter_batches(count, use_threads=False), None)
-        columns = [column.cast(pa.string()).fill_null("").to_pylist() for column in batch.columns] if batch else []
+        distinct = map(_distinct_cells, batch.columns if batch else [])
+        columns = [np.array(cells.to_pylist(), object)[codes] for cells, codes in distinct]
     return [list(row) for row in zip(*columns, strict=True)]
 
 
@@ -90,7 +105,13 @@ def _opened(path: Path) -> Iterator[Any]:
 
     with open_bytes(path) as stream:
         try:
-            yield parquet.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
+            metadata = parquet.read_metadata(stream)
+            every_column = range(metadata.num_columns)  # it applies to those of text
+            yield parquet.ParquetFile(
+                stream, metadata=metadata, read_dictionary=every_column, buffer_size=1 << 20, pre_buffer=False
+            )
+        except MemoryError:  # Arrow's is an ArrowException too
+            raise
         except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
             raise InputError(
                 f"{path}: this Parquet file is cut short or damaged ({str(error).strip()[:120]}). Its index is written"

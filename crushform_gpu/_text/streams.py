@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import BinaryIO, TextIO, cast
 
 from crushform_gpu._errors import InputError
+from crushform_gpu._files import usable_path
 
 _PART_BYTES = 1 << 16
 
@@ -42,6 +43,8 @@ def ended_early(stream: TextIO) -> bool:
 @contextmanager
 def open_bytes(path: Path, *, may_be_cut: bool = False) -> Iterator[BinaryIO]:
     """A file's content, unpacked if gzipped. A failure to open or read it is an InputError."""
+    if usable_path(path).is_fifo():
+        raise InputError(f"{path}: this is a pipe, which can be read only once; save its content as a file")
     unpacked = _GzipUpToCut if may_be_cut else gzip.GzipFile
     try:
         with path.open("rb") as stream:
@@ -51,5 +54,5 @@ def open_bytes(path: Path, *, may_be_cut: bool = False) -> Iterator[BinaryIO]:
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise InputError(f"{path}: the gzip data is cut short or damaged") from None
     except OSError as error:
-        cause = "this is a folder, not a file" if path.is_dir() else f"cannot be read: {error.strerror}"
+        cause = "this is a folder, not a file" if path.is_dir() else f"cannot be read: {error.strerror or error}"
         raise InputError(f"{path}: {cause}") from None

@@ -18,7 +18,7 @@ from crushform_gpu._traffic.headings import is_compass, travel_deg
 from crushform_gpu._traffic.log_tables import BLANKS, open_log
 from crushform_gpu._traffic.notices import Notices
 from crushform_gpu._traffic.roster import PEDESTRIAN, Roster
-from crushform_gpu._traffic.segments import MAX_COORDINATE_M, check_times
+from crushform_gpu._traffic.segments import MAX_COORDINATE_M, SPEED_CAP, check_times
 from crushform_gpu._traffic.sumo_options import SumoOptions
 from crushform_gpu._traffic.vehicle_types import Catalogue, usual_length_m
 from crushform_gpu._traffic.xml_rows import xml_rows
@@ -163,7 +163,7 @@ def _samples(rows: Rows, roster: Roster, persons: Persons | None) -> Columns:
         "vehicle": numbers[codes],
         "position_m": position,
         "yaw_deg": yaw_deg,
-        "velocity": heading(yaw_deg) * rows.values("speed")[:, None],
+        "velocity": heading(yaw_deg) * rows.values("speed").clip(-SPEED_CAP, SPEED_CAP)[:, None],
     }
     return take(samples, used & (samples["vehicle"] != PEDESTRIAN))
 

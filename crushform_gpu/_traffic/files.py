@@ -1,6 +1,7 @@
 """Finding traffic files, telling their kinds apart by content, and pairing those of one run."""
 
 import glob
+import os
 import re
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
@@ -8,6 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from crushform_gpu._errors import InputError
+from crushform_gpu._files import usable_path
 from crushform_gpu._text.parquet_table import is_parquet, open_parquet
 from crushform_gpu._text.streams import open_bytes
 from crushform_gpu._text.text import open_text
@@ -110,11 +112,16 @@ def expand(patterns: Iterable[str], base: Path) -> list[Path]:
     """Paths in the order given; a glob's matches by name, with run2 before run10."""
     paths = []
     for pattern in patterns:
-        path = base / Path(pattern).expanduser()
+        usable_path(base / pattern)
+        own = os.path.expanduser(Path(pattern))  # noqa: PTH111  # Path's raises for an unknown user
+        path = usable_path(base / own)
         if path.exists() or not glob.has_magic(pattern):
             paths.append(path)
             continue
-        matches = glob.glob(str(Path(pattern).expanduser()), root_dir=base, recursive=True)  # noqa: PTH207
+        try:
+            matches = glob.glob(own, root_dir=base, recursive=True)  # noqa: PTH207
+        except RecursionError:
+            raise InputError(f"{path}: this pattern goes through too many folders") from None
         if not matches:
             raise InputError(f"{path}: no file matches this pattern")
         matches.sort(key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))

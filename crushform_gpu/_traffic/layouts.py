@@ -1,5 +1,6 @@
 """The track tables of well-known data sets and tools, each told by its columns."""
 
+import os
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -94,4 +95,5 @@ def classes_beside(path: Path) -> dict[str, str]:
 def _beside(path: Path, role: str) -> Path | None:
     start, found, _ = path.name.rpartition("tracks")
     places = (path.with_name(f"{start}{role}.csv{packed}") for packed in ("", ".gz"))
-    return next((place for place in places if place.is_file()), None) if found else None
+    # Path's own raises for a name that has grown too long.
+    return next((place for place in places if os.path.isfile(place)), None) if found else None  # noqa: PTH113

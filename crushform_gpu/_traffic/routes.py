@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from crushform_gpu._errors import InputError
-from crushform_gpu._traffic.spec import MAX_VEHICLE_SIZE_M
+from crushform_gpu._traffic.spec import MASS_RANGE_KG, MAX_VEHICLE_SIZE_M
 from crushform_gpu._traffic.xml_rows import Element, elements, number
 
 _FIELDS = {"length": "length_m", "width": "width_m", "height": "height_m", "mass": "mass_kg"}
@@ -67,6 +67,9 @@ def _read_type(element: Element, path: Path) -> VType:
         if value <= 0 or (name != "mass" and value > MAX_VEHICLE_SIZE_M):
             bound = "" if name == "mass" else f" and at most {MAX_VEHICLE_SIZE_M:g} m"
             raise InputError(f"{path}, line {element.line}: {name} is {value:g}; it must be above 0{bound}")
+        if name == "mass" and (value < MASS_RANGE_KG[0] or value > MASS_RANGE_KG[1]):
+            bounds = "from {:g} to {:g} kg".format(*MASS_RANGE_KG)
+            raise InputError(f"{path}, line {element.line}: mass is {value:g}; it must be {bounds}")
         if not math.isnan(value):
             values[key] = value
     return VType(attributes.get("vClass", ""), attributes.get("refId", ""), attributes.get("guiShape", ""), values)

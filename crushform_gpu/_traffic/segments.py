@@ -17,6 +17,7 @@ from crushform_gpu.kernels.tracks import GENTLE_SPEED, is_jump
 
 MAX_TIME = 1e10  # [s] past any Unix time in seconds, short of any in milliseconds
 MAX_COORDINATE_M = 1e9
+SPEED_CAP = 1e9  # [m/s] a logged speed past it is just as wrong at it, and then its square fits in float32
 _LANE_WIDTH_M = 3.2
 _SUMO_ACCELERATION = 3.0  # [m/s^2] a little over a default car's
 _POSITION_NOISE_M = 0.05

@@ -11,6 +11,7 @@ from crushform_gpu._text.names import snake_case
 from crushform_gpu._text.schema import Schema
 
 MAX_VEHICLE_SIZE_M = 1000.0  # a long train
+MASS_RANGE_KG = (1e-30, 1e30)  # a mass and its inverse fit in float32
 _REFERENCES = (
     *("centre", "center", "front", "rear", "rear_axle", "front_left", "front_right", "rear_left", "rear_right"),
     *("top_left", "top_right", "bottom_left", "bottom_right"),
@@ -47,7 +48,7 @@ class VehicleType(Schema):
     """What the user says of one of the log's vehicle types. It overrules the log and the route files."""
 
     model: str | None = None
-    mass_kg: Annotated[float, Field(gt=0)] | None = None
+    mass_kg: Annotated[float, Field(ge=MASS_RANGE_KG[0], le=MASS_RANGE_KG[1])] | None = None
     length_m: Size | None = None
     width_m: Size | None = None
 
@@ -111,4 +112,4 @@ def traffic_from_files(paths: Sequence[Path], routes: Sequence[Path]) -> Traffic
 
     collisions, tracks, found_routes = sort_files(paths)
     all_routes = [*found_routes, *(path.absolute() for path in routes)]
-    return Traffic.model_validate({"collisions": collisions, "tracks": tracks, "routes": all_routes})
+    return Traffic(collisions=collisions, tracks=tracks, routes=all_routes)

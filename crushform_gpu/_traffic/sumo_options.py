@@ -12,9 +12,12 @@ _HEAD_CHARACTERS = 1 << 18
 class SumoOptions:
     def __init__(self, path: Path) -> None:
         with open_text(path, may_be_cut=True) as stream:
-            found = re.search(r"<\w*[cC]onfiguration\b(.*?)</\w*[cC]onfiguration>", stream.read(_HEAD_CHARACTERS), re.S)
-        self.are_stated = found is not None
-        self._values = dict(re.findall(r"""<([\w.-]+)\s+value\s*=\s*["']([^"']*)""", found[1])) if found else {}
+            head = stream.read(_HEAD_CHARACTERS)
+        start = re.search(r"<\w*[cC]onfiguration\b", head)
+        end = start and re.compile(r"</\w*[cC]onfiguration>").search(head, start.end())
+        self.are_stated = end is not None
+        stated = head[start.end() : end.start()] if start and end else ""
+        self._values = dict(re.findall(r"""<([\w.-]+)\s+value\s*=\s*["']([^"']*)""", stated))
 
     def is_on(self, name: str) -> bool:
         return self._values.get(name, "").lower() in ("true", "1", "yes", "on", "x", "t")

@@ -10,7 +10,7 @@ from crushform_gpu._text.rows import Rows, TextColumn
 from crushform_gpu._traffic.boxes import norm
 from crushform_gpu._traffic.notices import Notices
 from crushform_gpu._traffic.padding import SENTINELS, is_flagged, is_padding
-from crushform_gpu._traffic.segments import MAX_COORDINATE_M, check_times
+from crushform_gpu._traffic.segments import MAX_COORDINATE_M, SPEED_CAP, check_times
 from crushform_gpu._traffic.spec import MAX_VEHICLE_SIZE_M
 from crushform_gpu._traffic.track_source import METRES, METRES_PER_SECOND, PER_SECOND, TrackSource
 
@@ -69,7 +69,7 @@ def _converted(raw: Columns, source: TrackSource, ids: list[str]) -> Columns:
         return raw[field] * source.scale(field, settings.length_unit, METRES)
 
     def speed(field: str) -> Array:
-        return raw[field] * source.scale(field, settings.speed_unit, METRES_PER_SECOND)
+        return (raw[field] * source.scale(field, settings.speed_unit, METRES_PER_SECOND)).clip(-SPEED_CAP, SPEED_CAP)
 
     rows.refuse(rows.blank("id"), f"{names['id']} is blank")
     is_total = rows.where("id", lambda name: name.lower() in ("total", "sum"))

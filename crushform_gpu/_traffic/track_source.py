@@ -41,7 +41,7 @@ _COMMON_NAMES = {
     "invalid": ("invalid", "is_invalid", "padded", "is_padded", "padding", "is_padding"),
 }
 _UNITS = (*PER_SECOND, *METRES, *METRES_PER_SECOND, "deg", "rad", "-")
-_BRACKETS = re.compile(r"(.*?)\s*[(\[]\s*(.*?)\s*[)\]]")
+_BRACKETS = re.compile(r"([^(\[]*+)[(\[](.*)[)\]]")
 _GEOGRAPHIC = ("lon", "lat", "lng", "longitude", "latitude")
 
 
@@ -137,12 +137,12 @@ def _find_columns(table: Table, mapped: dict[str, str]) -> dict[str, str]:
 
 def _without_unit(name: str) -> str:
     found = _BRACKETS.fullmatch(name)
-    return found[1] if found and found[2].lower() in _UNITS else name
+    return found[1].rstrip() if found and found[2].strip().lower() in _UNITS else name
 
 
 def _unit_in(name: str) -> str:
     found = _BRACKETS.fullmatch(name)
-    return found[2].lower() if found else snake_case(name).split("_")[-1]
+    return found[2].strip().lower() if found else snake_case(name).split("_")[-1]
 
 
 def _counts_frames(name: str) -> bool:

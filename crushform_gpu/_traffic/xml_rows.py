@@ -16,6 +16,7 @@ from crushform_gpu._text.text import open_text
 
 _BLOCK_CHARACTERS = 1 << 18
 _MAX_BLOCKS_WITHOUT_ELEMENT = 64
+_MAX_DEFAULT_CHARACTERS = 1000
 _ENDS_EARLY = (
     expat.errors.XML_ERROR_NO_ELEMENTS,
     expat.errors.XML_ERROR_UNCLOSED_TOKEN,
@@ -108,13 +109,22 @@ def _batches(
     """(line, tag, attributes) of the elements that start in each block of the file. An element's end has no tag."""
     parser = expat.ParserCreate()
     batch: list[tuple[int, str, dict[str, str]]] = []
-    blank_lines = 0
+    blank_lines = default_characters = 0
 
     def refuse_entity(name: str, *_: object) -> None:
         line = parser.CurrentLineNumber + blank_lines
         raise InputError(f"{path}, line {line}: it declares the XML entity {name!r}; entities are not expanded")
 
-    parser.EntityDeclHandler = refuse_entity
+    def count_default(_tag: str, name: str, _kind: str, default: str | None, _required: bool) -> None:
+        """The parser copies each default into every element, as it would expand an entity."""
+        nonlocal default_characters
+        default_characters += 0 if default is None else len(name) + len(default)
+        if default_characters > _MAX_DEFAULT_CHARACTERS:
+            raise InputError(
+                f"{path}: its DOCTYPE's default attributes are over the limit of {_MAX_DEFAULT_CHARACTERS:,} characters"
+            )
+
+    parser.EntityDeclHandler, parser.AttlistDeclHandler = refuse_entity, count_default
     parser.StartElementHandler = lambda tag, found: batch.append((parser.CurrentLineNumber + blank_lines, tag, found))
     if with_ends:
         parser.EndElementHandler = lambda _: batch.append((0, "", {}))
