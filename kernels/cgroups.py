@@ -55,8 +55,8 @@ def _find_groups(root: Path, memberships: str, controller: str) -> tuple[int, li
         return version, []
     for top, folder in mounts:
         if places[version].is_relative_to(top):
-            path = places[version].relative_to(top)
-            return version, [folder / own for own in (path, *path.parents) if (folder / own).is_dir()]
+            inner = places[version].relative_to(top)
+            return version, [folder / own for own in (inner, *inner.parents) if (folder / own).is_dir()]
     return version, [mounts[-1][1]]  # a container's own group, by another name than the one that it is told
 
 

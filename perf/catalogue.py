@@ -32,6 +32,7 @@ BENCHMARKS = {
     "prius": "runs.real_input",
     "million": "runs.million_vehicles",
     "all-dented": "runs.all_dented",
+    "memory-limit": "memory.under_a_limit",
     "reading": "runs.reading",
 }
 

@@ -14,6 +14,7 @@ from crushform_gpu._engine.device import lattices
 from crushform_gpu._inputs.checks import checked_plan
 from crushform_gpu._jobs import batch, dealing
 from crushform_gpu._runfile import merging
+from crushform_gpu.kernels import resources
 
 GIB = 1 << 30
 # Crashes, a felled tree that stands again, shards, lost parts, repairs, skipped hits, and frames of two scenes.
@@ -141,7 +142,7 @@ def test_small_pages_small_slices_and_few_open_files_change_nothing(busy, tmp_pa
 
 def test_a_run_that_does_not_fit_is_split_unasked(busy, tmp_path, backend, monkeypatch):
     started, start = [], batch.finish
-    monkeypatch.setattr(dealing, "free_host_bytes", lambda: 1 << 20)
+    monkeypatch.setattr(resources, "pools", lambda _: [resources.Pool("memory", 1 << 20)])
     monkeypatch.setattr(batch, "finish", lambda *given: started.append(1) or start(*given))
     cf.run(busy[0], tmp_path / "run.h5", backend=backend)
     assert len(started) > 1

@@ -25,12 +25,12 @@ def listening_addresses():
     return [own.laddr.ip for p in processes for own in p.net_connections() if own.status == psutil.CONN_LISTEN]
 
 
-def losing_a_block(as_finished):
+def losing_a_block(fetch):
     """The files that come back from workers have 4 KiB of zeros."""
 
     def damaging(*arguments):
-        for number, result in as_finished(*arguments):
-            yield number, result[:8192] + bytes(4096) + result[12288:] if isinstance(result, bytes) else result
+        result = fetch(*arguments)
+        return result[:8192] + bytes(4096) + result[12288:] if isinstance(result, bytes) else result
 
     return damaging
 
@@ -91,7 +91,7 @@ def test_a_schedulers_worker_needs_no_file_of_ours(busy, tmp_path, backend, monk
         with pytest.raises(cf.InputError, match="overlapping in scene 1"):
             cf.run(crowded, tmp_path / "crowded.h5", backend=backend, scheduler=theirs.scheduler_address)
         with monkeypatch.context() as patch, pytest.raises(cf.CrushformError, match=r"0-0\.done\.h5 is damaged"):
-            patch.setattr(cluster, "_as_finished", losing_a_block(cluster._as_finished))
+            patch.setattr(cluster.Crew, "_result", losing_a_block(cluster.Crew._result))
             cf.run(
                 cf.Scenario(fleet=[cf.Fleet()]),
                 tmp_path / "lost.h5",

@@ -1,5 +1,6 @@
 """Dealing a data set's vehicles to processes."""
 
+import math
 import multiprocessing
 import os
 import signal
@@ -17,13 +18,19 @@ from crushform_gpu._dataset.folder import Folder, Recipe
 from crushform_gpu._dataset.shooting import Shooting
 from crushform_gpu._errors import CrushformError
 from crushform_gpu._runfile.run import open_run
+from crushform_gpu.kernels import resources
+
+_WORKER_BYTES, _PIXEL_BYTES = 384 << 20, 100  # of a process with its kernels and a model, and of its pictures
 
 
 def in_workers(run: Path, folder: Path, recipe: Recipe, chunks: list[Array], count: int) -> Iterator[int]:
     """Yields the number of vehicles in each chunk as it is finished."""
     count = min(count, len(chunks))
-    threads = max(1, (os.cpu_count() or 1) // count)
-    pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _begin, (threads,))
+    if not (count := resources.fitting_workers(count, _WORKER_BYTES + _PIXEL_BYTES * math.prod(recipe.size))):
+        with open_run(run) as source:
+            yield from map(Shooting(source, Folder(folder), recipe).write, chunks)
+        return
+    pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _begin, (resources.threads_each(count),))
     try:
         with _ctrl_c_blocked():
             counts = pool.map(_write, [(run, folder, recipe)] * len(chunks), chunks)
@@ -51,7 +58,7 @@ def _ctrl_c_blocked() -> Iterator[None]:
 
 
 def _begin(threads: int) -> None:
-    os.environ.setdefault("CRUSHFORM_THREADS", str(threads))
+    os.environ["CRUSHFORM_THREADS"] = str(threads)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     threading.Thread(target=_end_with_parent, daemon=True).start()
 

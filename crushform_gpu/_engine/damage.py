@@ -119,8 +119,6 @@ class Damage:
         The columns are `body` and any of the fields of a HitRow that describe a hit.
         """
         body, verdicts = given["body"], np.empty(len(given["body"]), np.int8)
-        if self._lattices.may_lack_memory(min(len(body), self._setup.population.count)):
-            self._lattices.require_memory(distinct(body[~self.totals["is_dented"][body]]))
         order = None if (body[1:] >= body[:-1]).all() else stable_order(body)
         batch = self._denting.batch // (1 + ("scrape_side" in given))
         for first in range(0, len(body), batch):

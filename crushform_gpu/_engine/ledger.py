@@ -13,8 +13,16 @@ _SMALL_BLOCK = 256  # rows
 class Ledger:
     def __init__(self) -> None:
         self.blocks: list[Columns] = []
+        self._appended = 0  # rows
+
+    @property
+    def widest_column_bytes(self) -> int:
+        """Of all the rows that have been appended."""
+        columns = self.blocks[0].values() if self.blocks else ()
+        return self._appended * max((column[:1].nbytes for column in columns), default=0)
 
     def append(self, block: Columns) -> None:
+        self._appended += row_count(block)
         if self.blocks and row_count(self.blocks[-1]) + row_count(block) <= _SMALL_BLOCK:
             self.blocks[-1] = concatenate([self.blocks[-1], block])
         elif row_count(block):

@@ -16,6 +16,7 @@ from crushform_gpu._engine.device.lattices import Lattices
 from crushform_gpu._engine.device.overlaps import may_overlap, refuse_overlaps
 from crushform_gpu._engine.device.parts import Parts
 from crushform_gpu._engine.device.shards import Shards
+from crushform_gpu._engine.growth import Growth
 from crushform_gpu._engine.inputs.device_rows import DeviceRows
 from crushform_gpu._engine.inputs.journal import Journal
 from crushform_gpu._engine.inputs.script import Script
@@ -28,6 +29,8 @@ from crushform_gpu._engine.setup.setup import Setup
 from crushform_gpu._engine.units.glass import Glass
 from crushform_gpu._engine.units.hinges import Hinges
 from crushform_gpu._engine.units.trees import Trees
+from crushform_gpu._errors import CrushformError
+from crushform_gpu._inputs.budget import require_memory
 from crushform_gpu._inputs.plan import Plan
 from crushform_gpu.kernels import runtime
 from crushform_gpu.kernels.motion import advance
@@ -41,6 +44,7 @@ class Simulation:
 
     def __init__(self, plan: Plan, scenes: Array | None = None, backend: str = "auto") -> None:
         self.backend = runtime.start(backend)
+        require_memory(plan, plan.scene_count if scenes is None else len(scenes))
         self.setup = setup = Setup(plan, np.arange(plan.scene_count) if scenes is None else scenes)
         spare_bodies = 2 * LOGGED_AT_ONCE * bool(plan.assets.traffic)
         self.state = state = State(setup.constants, len(setup.population.scenes), spare_bodies)
@@ -60,9 +64,11 @@ class Simulation:
         self.snapshot = Snapshot(setup, state, lattices, self.parts, self.shards, self.damage, *units)
         self.device_arrays = DeviceArrays(setup, state, lattices, self.damage.totals)
         self.frames = Frames(setup, state, self.snapshot)
+        self._growth = Growth(setup, exchange, self.damage, self.frames, events.history)
+        self.is_whole = True  # until memory runs out in the middle of a step or a call
         self._is_stirred = False  # something has been done to it since the last step
         if setup.constants.has_neighbours and may_overlap(plan):
-            refuse_overlaps(setup, self.broad_phase, self.collisions)
+            refuse_overlaps(setup, state, self.broad_phase)
         self.begin()
 
     def begin(self, is_restored: bool = False) -> None:
@@ -88,14 +94,19 @@ class Simulation:
                     if events.are_pending:
                         yield events.flush()
                     return
-            self._begin_step()
-            self._move()
+            inputs = self._admit_step()
+            try:
+                self._begin_step(*inputs)
+                self._move()
+            except MemoryError:
+                self.is_whole = False
+                raise
             state.step += 1
             yield events.flush() if each_step or events.are_many or state.step == until_step else None
 
     def end(self) -> None:
         """End a run: crashes under way, and inputs and timers of its last moment, count; later ones are reported."""
-        self._begin_step()
+        self._begin_step(*self._admit_step())
         if self.exchange.counts.open_crashes:
             self.damage.run([self.collisions.open_crashes(cuts_short=True), self.collisions.hits()], has_crashed=True)
         self.catch_up()
@@ -118,7 +129,18 @@ class Simulation:
         dues = [timer.next_due() for timer in (*timers, self.script, self.frames)]
         return min([limit, *(due for due in dues if due is not None)])
 
-    def _begin_step(self) -> None:
+    def _require_whole(self) -> None:
+        if not self.is_whole:
+            raise CrushformError("memory ran out in the middle of a step or a call, so this world cannot go on")
+
+    def _admit_step(self) -> tuple[list[tuple[str, Columns]], bool]:
+        """Its scripted inputs, and whether it has a frame. A step that is refused here has changed nothing."""
+        self._require_whole()
+        due, has_frame = list(self.script.due()), self.frames.next_due() == self.state.step
+        self._growth.before_step(due, has_frame)
+        return due, has_frame
+
+    def _begin_step(self, due: list[tuple[str, Columns]], has_frame: bool) -> None:
         step = self.state.step
         self.hinges.apply_deferred()
         self.damage.impacts_turn = self.events.next_turn()
@@ -128,10 +150,11 @@ class Simulation:
             self.damage.run([*self.broad_phase.if_stale(), Phase(lambda: self.trees.check_spots(trunks))])
         if (vehicles := self.damage.auto_repairs.pop(step)) is not None:
             self.damage.repair(vehicles)
-        for name, rows in self.script.due():
+        for name, rows in due:
             self._play(name, rows)
             self._is_stirred = True
-        self.frames.record_if_due()
+        if has_frame:
+            self.frames.record()
 
     def _move(self) -> None:
         """One list of launches and one wait. Python then answers, and what it launches needs no wait of its own."""
@@ -201,13 +224,21 @@ class Simulation:
 
     def submit(self, operation: str, rows: Columns | DeviceRows) -> Any:
         """Journal and do one of the operations."""
+        self._require_whole()
         if isinstance(rows, DeviceRows):
             return self._submit_from_device(operation, rows)
         if not row_count(rows):
             return np.zeros(0, bool)
+        if operation == "apply_hits":
+            self._growth.before_hits(rows["body"])
+            self.denting.reserve(min(row_count(rows), self.denting.batch))  # a full GPU fails here, with nothing done
         self.journal.add(operation, rows)
         self._is_stirred = True
-        return self._operations()[operation](rows)
+        try:
+            return self._operations()[operation](rows)
+        except MemoryError:
+            self.is_whole = False
+            raise
 
     def _submit_from_device(self, operation: str, rows: DeviceRows) -> None:
         self.journal.add(operation, rows._replace(sources=[]))

@@ -1,19 +1,18 @@
 """How much memory a plan's scenes take, to size batches and to refuse what cannot fit before any work."""
 
 import math
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import psutil
 
 from crushform_gpu._arrays import Array
 from crushform_gpu._errors import InputError
 from crushform_gpu._inputs.plan import Plan
 from crushform_gpu._settings.draws import Draw
+from crushform_gpu.kernels import resources
 
 MOST_FRAMES = 100_000
+HIT_BYTES = 1000  # while it is applied, with its reports and its row of history
 
 # [bytes] from the widths of the engine's tables, rounded up.
 _PER_VEHICLE, _PER_PANE, _PER_PART, _PER_FIXTURE = 600, 80, 60, 350
@@ -24,19 +23,6 @@ _LOST_PARTS_SHARE = 0.25  # of a lattice, kept as the shapes of parts that came 
 _CRASHES_PER_VEHICLE = 4
 _SCALARS_PER_BODY, _SCALARS_PER_UNIT = 128, 36  # in the widest device table, contacts included
 _MOST_SCALARS, _NODES_A_TILE = 1 << 30, 16
-_CGROUP = Path("/sys/fs/cgroup")
-
-
-def free_host_bytes() -> int:
-    """Within the limit of the control group, as in a container or a Slurm job."""
-    free = psutil.virtual_memory().available
-    with suppress(OSError):
-        own = Path(Path("/proc/self/cgroup").read_text().rpartition("0::/")[2].strip())
-        for group in (_CGROUP / path for path in (own, *own.parents)):
-            with suppress(OSError, ValueError, KeyError):  # a group with no limit says "max"
-                used = dict(line.split() for line in (group / "memory.stat").read_text().splitlines())["anon"]
-                free = min(free, int((group / "memory.max").read_text()) - int(used))
-    return max(int(free), 1)
 
 
 def _most_units(plan: Plan) -> tuple[int, int]:
@@ -66,16 +52,16 @@ def scripted_dents(plan: Plan) -> int:
     return min(size, int(np.count_nonzero(np.bincount(logged))) + sum(len(vehicles or ()) for vehicles in named))
 
 
+def least_bytes(plan: Plan, scene_count: int) -> int:
+    """For that many scenes to start, and for the scripted dents of one."""
+    return scene_count * undented_scene_bytes(plan) + scripted_dents(plan) * lattice_bytes(plan)
+
+
 def require_memory(plan: Plan, scene_count: int) -> None:
-    """Refuse that many scenes at once if they cannot start, or if the scripted dents of one cannot fit."""
-    needed = scene_count * undented_scene_bytes(plan) + scripted_dents(plan) * lattice_bytes(plan)
-    if needed > (free := free_host_bytes()):
-        what = f"{scene_count:,} scenes" if scene_count > 1 else "a scene"
-        advice = "`crushform run` takes them in batches" if scene_count > 1 else "split it into smaller scenes"
-        raise InputError(
-            f"{plan.where}: {what} of {plan.scene_sizes.max():,} vehicles would need {needed / 2**30:.1f} GiB "
-            f"of memory, and {free / 2**30:.1f} GiB is free; {advice}"
-        )
+    needed = least_bytes(plan, scene_count)
+    what = f"{scene_count:,} scenes" if scene_count > 1 else "a scene"
+    advice = "`crushform run` takes them in batches" if scene_count > 1 else "split it into smaller scenes"
+    resources.require(needed, f"{plan.where}: {what} of {plan.scene_sizes.max():,} vehicles", advice)
 
 
 def most_scenes_indexed(plan: Plan) -> int:
@@ -92,6 +78,13 @@ def frame_count(plan: Plan, steps: int) -> int:
     return 0 if interval is None else int(steps / max(1, interval / plan.step_seconds) + 1e-6) + 1
 
 
+def frame_bytes(plan: Plan, scenes: Any, vehicles: Any, damaged: Any, shards: Any) -> Any:
+    """Of one frame, without its lattices. The counts may be arrays."""
+    units = sum(_most_units(plan))
+    undamaged = vehicles * _FRAME_VEHICLE + scenes * plan.tree_count * _FRAME_TREE
+    return undamaged + damaged * (_FRAME_DAMAGE + units * _FRAME_UNIT) + shards * _PER_SHARD
+
+
 def _sizes(plan: Plan) -> Array:
     return np.resize(plan.scene_sizes, plan.scene_count)
 
@@ -102,7 +95,7 @@ def least_frame_bytes(plan: Plan, steps: int) -> int:
         return 0
     recorded = plan.scenario.record.scenes
     sizes = _sizes(plan) if recorded is None else _sizes(plan)[np.unique(recorded).astype(int)]
-    return frames * (int(sizes.sum()) * _FRAME_VEHICLE + len(sizes) * plan.tree_count * _FRAME_TREE)
+    return frames * int(frame_bytes(plan, len(sizes), int(sizes.sum()), 0, 0))
 
 
 def require_frames(plan: Plan, steps: int, scene_count: int = 1) -> None:
@@ -112,12 +105,9 @@ def require_frames(plan: Plan, steps: int, scene_count: int = 1) -> None:
         raise InputError(
             f"{plan.where}: record.interval gives {frames:,} frames, and the limit is {MOST_FRAMES:,}; {advice}"
         )
-    needed = frames * scene_count * (int(plan.scene_sizes.max()) * _FRAME_VEHICLE + plan.tree_count * _FRAME_TREE)
-    if needed and needed > (free := free_host_bytes()):
-        raise InputError(
-            f"{plan.where}: {frames:,} frames would need {needed / 2**30:.1f} GiB of memory, "
-            f"and {free / 2**30:.1f} GiB is free; {advice}"
-        )
+    if frames:
+        each = frame_bytes(plan, 1, int(plan.scene_sizes.max()), 0, 0)
+        resources.require(frames * scene_count * each, f"{plan.where}: {frames:,} frames", advice)
 
 
 def _scripted_hits(plan: Plan, sizes: Array) -> Array:
@@ -167,13 +157,12 @@ def worst_case_bytes(plan: Plan) -> tuple[Array, Array]:
     record, sizes, units = plan.scenario.record, _sizes(plan), sum(_most_units(plan))
     hits = _scripted_hits(plan, sizes) + _crash_hits(plan, sizes)
     struck, lattice, undented = np.minimum(hits, sizes), lattice_bytes(plan), undented_scene_bytes(plan)
-    shard_bytes = _live_shards(plan, struck) * _PER_SHARD
-    host = undented / 2 + struck * lattice * _LOST_PARTS_SHARE + shard_bytes
+    shards = _live_shards(plan, struck)
+    host = undented / 2 + struck * lattice * _LOST_PARTS_SHARE + shards * _PER_SHARD
     if record.history:
         host += hits * _PAST_HIT + struck * 2 * units * _PAST_EVENT
     if frames := frame_count(plan, plan.last_step):
-        frame = sizes * _FRAME_VEHICLE + plan.tree_count * _FRAME_TREE + shard_bytes
-        frame = frame + struck * (_FRAME_DAMAGE + units * _FRAME_UNIT)
+        frame = frame_bytes(plan, 1, sizes, struck, shards)
         recorded = slice(None) if record.scenes is None else np.array(record.scenes, int)
         host[recorded] += (frames * frame + np.minimum(hits, frames * struck) * lattice)[recorded]
     return host, undented / 2 + struck * lattice

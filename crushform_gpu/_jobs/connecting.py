@@ -13,6 +13,7 @@ from distributed import Client, Nanny, Scheduler, SpecCluster
 
 from crushform_gpu._errors import InputError
 from crushform_gpu.kernels.devices import cuda_devices
+from crushform_gpu.kernels.resources import threads_each
 
 _LOOPBACK = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
 _CONFIG: dict[str, Any] = {
@@ -28,10 +29,7 @@ _CONFIG: dict[str, Any] = {
 
 def worker_environments(count: int, backend: str) -> list[dict[str, str]]:
     """CPU threads are split among the workers, and NVIDIA GPUs dealt to them in turn."""
-    stated = os.environ.get("CRUSHFORM_THREADS", "")
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    threads = str(max(1, (int(stated) if stated.isdigit() else cores) // count))
-    environments = [{"CRUSHFORM_THREADS": threads} for _ in range(count)]
+    environments = [{"CRUSHFORM_THREADS": str(threads_each(count))} for _ in range(count)]
     if gpu_count := len(cuda_devices()) if backend in ("auto", "cuda") else 0:
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
         gpus = visible.split(",")[:gpu_count] if visible else [str(number) for number in range(gpu_count)]

@@ -1,50 +1,77 @@
 """Dealing scenes into batches that fit."""
 
+import logging
 import math
-from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
-from crushform_gpu._inputs.budget import free_host_bytes, most_scenes_indexed, worst_case_bytes
+from crushform_gpu._errors import CrushformError
+from crushform_gpu._inputs.budget import most_scenes_indexed, worst_case_bytes
 from crushform_gpu._inputs.plan import Plan
 from crushform_gpu._settings.draws import varies
-from crushform_gpu.kernels import cuda
+from crushform_gpu.kernels.resources import Room
 
-_USABLE_SHARE = 0.85  # of free memory; the rest is for the engine's temporaries and for everyone else
-_VULKAN_BYTES = 1 << 31  # Taichi does not say what a Vulkan device has
-
-
-@dataclass(frozen=True)
-class Room:
-    """[bytes] free. `device` is None where the device's memory is the host's."""
-
-    host: float
-    device: float | None = None
+ENGINE_BYTES = 96 << 20  # whatever the batch: compiled kernels, and the slices in which a file is written
+_USABLE_SHARE = 0.85  # of the rest; what is left is for the engine's temporaries and for everyone else
+_log = logging.getLogger("crushform_gpu")
 
 
-def free_room(backend: str) -> Room:
-    """Of this process, once Taichi has started."""
-    if backend != "cuda":
-        return Room(free_host_bytes(), _VULKAN_BYTES if backend == "vulkan" else None)
-    return Room(free_host_bytes(), cuda.free_bytes())
+class Dealer:
+    """Cuts batches of consecutive scenes, each for the room that it is to have."""
+
+    def __init__(self, plan: Plan, most_scenes: int | None, done: list[range], begun: list[range]) -> None:
+        self._host, self._device = (np.r_[0, np.cumsum(own)] for own in worst_case_bytes(plan))  # of earlier scenes
+        self._both = self._host + self._device
+        self._most_scenes = min(most_scenes or math.inf, most_scenes_indexed(plan))
+        self.begun = list(begun)  # they have checkpoints, so they stay as they were cut
+        taken = sorted([*done, *begun], key=lambda batch: batch.start)
+        ends = zip([0, *(own.stop for own in taken)], [*(own.start for own in taken), plan.scene_count], strict=True)
+        self._left = [range(first, end) for first, end in ends if first < end]
+
+    def __bool__(self) -> bool:
+        return bool(self.begun or self._left)
+
+    def next_batch(self, room: Room, most_scenes: float = math.inf, most_bytes: float = math.inf) -> range:
+        """A scene whose worst case does not fit is a batch by itself. `most_bytes` is of host and device together."""
+        if self.begun:
+            return self.begun.pop(0)
+        first, end = self._left[0].start, self._left.pop(0).stop
+        host = _USABLE_SHARE * max(room.host - ENGINE_BYTES, room.host / 4)
+        limits = [(self._both, most_bytes), (self._both if room.device is None else self._host, host)]
+        limits += [] if room.device is None else [(self._device, _USABLE_SHARE * room.device)]
+        fitting = min(int(np.searchsorted(filled, filled[first] + limit, "right")) - 1 for filled, limit in limits)
+        cut = int(min(max(fitting, first + 1), first + min(most_scenes, self._most_scenes), end))
+        self.give_back(range(cut, end))
+        return range(first, cut)
+
+    def needs(self, batch: range, room: Room) -> Room:
+        """The least of such room for which this batch would be cut."""
+        spans = (own[batch.stop] - own[batch.start] for own in (self._host, self._device))
+        host, device = (math.ceil(span / _USABLE_SHARE) for span in spans)
+        return Room(ENGINE_BYTES + host + device) if room.device is None else Room(ENGINE_BYTES + host, device)
+
+    def give_back(self, scenes: range) -> None:
+        if scenes:
+            self._left = sorted([scenes, *self._left], key=lambda own: own.start)
+
+    def halve(self, batch: range, error: MemoryError, checkpoint: Path | None) -> None:
+        """Deal a batch that ran out of memory again, in smaller ones; but not at the cost of its checkpoint."""
+        if checkpoint and checkpoint.exists():
+            raise CrushformError(
+                f"scenes {batch.start} to {batch.stop - 1} ran out of memory. Make room and --resume; "
+                f"or delete {checkpoint}, and --resume with a smaller --batch-scenes"
+            ) from error
+        self._most_scenes = min(self._most_scenes, math.ceil(len(batch) / 2))
+        self.give_back(batch)
+        _log.warning(f"{len(batch):,} scenes at once ran out of memory; going on with {self._most_scenes:,} at a time")
 
 
 def deal(plan: Plan, room: Room, most_scenes: int | None, taken: list[range]) -> list[range]:
-    """The fewest batches of consecutive scenes that cover all but the `taken` ones.
-
-    A scene whose worst case does not fit is a batch by itself.
-    """
-    host, device = worst_case_bytes(plan)
-    shares = (host + device) / room.host if room.device is None else np.maximum(host / room.host, device / room.device)
-    filled = np.r_[0, np.cumsum(shares / _USABLE_SHARE)]
-    most = min(most_scenes or math.inf, most_scenes_indexed(plan))
-    batches, first = [], 0
-    for other in [*sorted(taken, key=lambda batch: batch.start), range(plan.scene_count, plan.scene_count)]:
-        while first < other.start:
-            fitting = int(np.searchsorted(filled, filled[first] + 1, "right")) - 1
-            batches.append(range(first, int(min(max(fitting, first + 1), first + most, other.start))))
-            first = batches[-1].stop
-        first = other.stop
+    """The fewest batches that cover all but the `taken` scenes."""
+    dealer, batches = Dealer(plan, most_scenes, taken, []), []
+    while dealer:
+        batches.append(dealer.next_batch(room))
     return batches
 
 

@@ -4,22 +4,24 @@ import json
 import logging
 import os
 from collections.abc import Callable
-from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from crushform_gpu._errors import InputError
-from crushform_gpu._files import check_output, claimed, remove_stale_temporaries, require_disk
-from crushform_gpu._inputs.budget import least_frame_bytes, require_frames, require_memory
+from crushform_gpu._files import check_output, claimed, remove_stale_temporaries, require_disk, usable_path
+from crushform_gpu._inputs.budget import least_bytes, least_frame_bytes, require_frames, require_memory
 from crushform_gpu._inputs.checks import checked_plan
 from crushform_gpu._inputs.scenario import Scenario
 from crushform_gpu._jobs.checkpoints import CheckpointFolder, batch_path
-from crushform_gpu._jobs.dealing import deal, free_room, start_differs_by_scene
+from crushform_gpu._jobs.dealing import Dealer, deal, start_differs_by_scene
 from crushform_gpu._jobs.options import Options
 from crushform_gpu._jobs.stopping import StopRequest, stop_requests
 from crushform_gpu._runfile.merging import merge
 from crushform_gpu._runfile.opening import open_file
 from crushform_gpu._settings.layers import is_path
+from crushform_gpu.kernels import resources
 
+_WORKER_BYTES = 384 << 20  # a process with Dask, Taichi and its kernels, and room for a batch
 _log = logging.getLogger("crushform_gpu")
 
 
@@ -44,7 +46,7 @@ def run(
     """
     if not isinstance(scenario, Scenario):
         raise InputError(f"run takes a Scenario, not {scenario!r}; load_scenario reads one from a file")
-    path = Path(output)
+    path = usable_path(output)
     options = Options(backend, workers, scheduler, batch_scenes, checkpoint_seconds, progress or (lambda _: None))
     options.check()
     check_output(path, force or resume)
@@ -81,9 +83,8 @@ def _refuse_own_input(scenario: Scenario, output: Path) -> None:
         names += [*traffic.collisions, *traffic.tracks, *traffic.routes]
         names += [vehicle_type.model for vehicle_type in traffic.types.values()]
     for name in filter(None, names):
-        with suppress(OSError):  # a shipped name, or a missing file that its reader will refuse
-            if is_path(name) and output.samefile(name):
-                raise InputError(f"{output} is an input of this run; choose another name for the output")
+        if is_path(name) and usable_path(name).exists() and output.samefile(name):  # a reader refuses a missing one
+            raise InputError(f"{output} is an input of this run; choose another name for the output")
 
 
 def _has_work_left(folder: CheckpointFolder, backend: str, force: bool, resume: bool) -> bool:
@@ -104,6 +105,9 @@ def _has_work_left(folder: CheckpointFolder, backend: str, force: bool, resume: 
 
 
 def _run_and_write(folder: CheckpointFolder, options: Options, stop: StopRequest) -> None:
+    if options.workers:
+        each = _WORKER_BYTES + least_bytes(folder.plan, 1)
+        options = replace(options, workers=resources.fitting_workers(options.workers, each) or None)
     if options.uses_cluster:
         from crushform_gpu._jobs.cluster import run_on_cluster
 
@@ -116,6 +120,7 @@ def _run_and_write(folder: CheckpointFolder, options: Options, stop: StopRequest
 
 
 def _run_here(folder: CheckpointFolder, options: Options, stop: StopRequest) -> None:
+    from crushform_gpu._engine.device import kept_tiles
     from crushform_gpu._engine.storage import saving
     from crushform_gpu._jobs import batch
     from crushform_gpu.kernels import runtime
@@ -124,8 +129,9 @@ def _run_here(folder: CheckpointFolder, options: Options, stop: StopRequest) -> 
     folder.run_on(backend)
     done = folder.batches("done")
     begun = [scenes for scenes in folder.batches("checkpoint") if scenes not in done]
-    waiting = begun + deal(plan, free_room(backend), options.batch_scenes, done + begun)
-    for scenes in waiting[1:] if not folder.is_begun and start_differs_by_scene(plan) else ():
+    room = resources.Room.within(resources.pools(backend))  # read once: later batches use the first's memory again
+    is_doubtful = not folder.is_begun and start_differs_by_scene(plan)
+    for scenes in deal(plan, room, options.batch_scenes, [])[1:] if is_doubtful else ():
         stop.honour()
         batch.start(plan, scenes, backend)  # refuses overlaps; the first batch does so as it starts
 
@@ -146,10 +152,19 @@ def _run_here(folder: CheckpointFolder, options: Options, stop: StopRequest) -> 
             batch.keep(simulation, batch_path(folder.path, scenes, "done"))
             checkpoint.unlink(missing_ok=True)
 
-    scenes_done = sum(map(len, done))
-    for scenes in waiting:
-        run_batch(scenes, scenes_done)
+    dealer, scenes_done = Dealer(plan, options.batch_scenes, done, begun), sum(map(len, done))
+    while dealer:
+        scenes = dealer.next_batch(room)
+        try:
+            run_batch(scenes, scenes_done)
+        except MemoryError as error:
+            if len(scenes) == 1:
+                raise
+            dealer.halve(scenes, error, batch_path(folder.path, scenes, "checkpoint") if folder.is_begun else None)
+            continue
         scenes_done += len(scenes)
         options.progress(scenes_done / plan.scene_count)
         if len(scenes) < plan.scene_count:
             stop.honour()
+    if folder.is_begun:
+        kept_tiles.release()  # the merge needs the room

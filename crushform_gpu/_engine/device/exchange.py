@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from crushform_gpu._arrays import Array
-from crushform_gpu.kernels import runtime
+from crushform_gpu.kernels import resources, runtime
 from crushform_gpu.kernels.messages import HitRow, Report
 from crushform_gpu.kernels.outbox import CLEARED, pack_outbox
 from crushform_gpu.kernels.records import ints
@@ -19,6 +19,7 @@ _HostCounts = Counts.structure()
 _TALLIED = [name for name in CLEARED if name not in ("reports", "paused")]
 _NO_REPORTS, _NO_HITS = Report.rows(0), HitRow.rows(0)
 _LEAST_OUTBOX = 1 << 9  # [words]
+_PAIR_BYTES, _CONTACT_BYTES, _CHECKED_FROM = 8, 800, 1 << 24
 _log = logging.getLogger("crushform_gpu")
 _NOTICES = {  # given once for a world; its `counts` go on counting
     "poses_too_fast": (
@@ -56,6 +57,7 @@ class Exchange:
         self.tally: Counter[str] = Counter()  # for the run's summary
         self.noticed: set[str] = set()  # the counts whose notices have been given
         self.is_behind = False  # a kernel has been launched whose reports are not here yet
+        self.crash_bytes = 0  # of the hits and dents of one
         self._expected: dict[str, int] = {}
         self._borrowed: list[object] = []
         self._outbox, self._last_length = Table(ints()), 0
@@ -100,7 +102,15 @@ class Exchange:
             first, counts.stall = counts.stall - 1, 0
             make_room = phases[first].make_room
             assert make_room is not None
+            self._require_memory()
             make_room()
+
+    def _require_memory(self) -> None:
+        """For what a stalled step has found. On a CPU an allocation succeeds even if its pages cannot all be had."""
+        counts = self.counts
+        needed = counts.pairs * _PAIR_BYTES + counts.contacts * _CONTACT_BYTES + counts.ended * self.crash_bytes
+        if self._on_cpu and needed >= _CHECKED_FROM:
+            resources.require(needed, "the contacts and crashes of one step", "use fewer vehicles at once")
 
     def _fetch_in_place(self, lent: tuple[Table, Array] | None) -> Answers | None:
         state, counts = self._state, self.counts

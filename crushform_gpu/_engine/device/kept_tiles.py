@@ -21,6 +21,10 @@ def take_over(bank: Bank, rows: int) -> None:
         bank.tiles.lend(kept)
 
 
+def release() -> None:
+    _kept.clear()
+
+
 def keep_after(owner: object, bank: Bank, tiles_used: Table) -> None:
     weakref.finalize(owner, _keep, bank, tiles_used).atexit = False
 

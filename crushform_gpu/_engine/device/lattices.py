@@ -3,14 +3,12 @@
 import math
 
 import numpy as np
-import psutil
 
 from crushform_gpu._arrays import Array
 from crushform_gpu._engine.device import kept_tiles
 from crushform_gpu._engine.device.exchange import Exchange
 from crushform_gpu._engine.setup.setup import Setup
-from crushform_gpu._errors import InputError
-from crushform_gpu.kernels import readings, runtime
+from crushform_gpu.kernels import readings, resources, runtime
 from crushform_gpu.kernels.dent_by_tiles import SPARE, TASKS
 from crushform_gpu.kernels.lattice import CHANNELS, TILE, Bank, directory_words
 from crushform_gpu.kernels.readings import STATIONS, BlockReading, NodeBlock, SideAsked
@@ -21,7 +19,6 @@ from crushform_gpu.kernels.views import LANES
 
 BANK_WORDS = 1 << 30  # at most
 _FREE_WORDS = 1 << 28  # of directories, which a CPU is given at once
-_CHECK_MEMORY_FROM = 1 << 24  # [bytes] in one request
 
 
 class Lattices:
@@ -71,18 +68,6 @@ class Lattices:
                 bank.spare.resize(TASKS * SPARE * runtime.on_cpu(), 0)
                 bank.lists.resize(TASKS * (c.most_tiles + LANES) * runtime.on_cpu(), 0)
 
-    def require_memory(self, undented: Array) -> None:
-        """Refuse to dent so many more vehicles that the host would be killed for it."""
-        needed = int(self._tile_counts[self._setup.population.kind[undented]].sum()) * TILE * 4
-        if needed > (free := psutil.virtual_memory().available):
-            raise InputError(
-                f"{len(undented):,} more dented vehicles need {needed / 2**30:.1f} GiB of memory, "
-                f"and {free / 2**30:.1f} GiB is free"
-            )
-
-    def may_lack_memory(self, vehicles: int) -> bool:
-        return runtime.on_cpu() and vehicles * self._setup.constants.most_tiles * TILE * 4 >= _CHECK_MEMORY_FROM
-
     def directories(self, vehicles: Array) -> Array:
         return self._state.vehicles.read(vehicles)["directory"]
 
@@ -118,6 +103,8 @@ class Lattices:
         tiles = lattices.reshape(count, nx, ny // 4, 4, nz // 4, 4, CHANNELS).transpose(0, 1, 2, 4, 6, 3, 5)
         tiles = tiles.reshape(count, -1, TILE).astype(np.float32, copy=False)
         row, tile = np.nonzero(tiles.view(np.int32).any(axis=2))
+        if runtime.on_cpu():  # this block is about to be copied, and the next one read
+            resources.require(4 * lattices.nbytes, "loading more of its dents", "it needs a larger machine or limit")
         self.reserve(count)
         if not of_parts:
             depths = np.linalg.norm(tiles[row, tile].reshape(-1, CHANNELS, LANES)[:, :3], axis=1).max(axis=1, initial=0)

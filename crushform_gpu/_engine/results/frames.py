@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from crushform_gpu._arrays import Columns, row_count
+from crushform_gpu._arrays import Array, Columns, row_count
 from crushform_gpu._engine.ledger import Ledger
 from crushform_gpu._engine.results.snapshot import Snapshot
 from crushform_gpu._engine.setup.setup import Setup
 from crushform_gpu._engine.stored import Saved, Stored, named
+from crushform_gpu._inputs.budget import frame_bytes, lattice_bytes
 from crushform_gpu._tables.columns import STATE_TABLES
 from crushform_gpu.kernels.state import State
 
@@ -38,10 +39,17 @@ class Frames:
             count += 1
         return due
 
-    def record_if_due(self) -> None:
+    def next_bytes(self, struck: Array, shards: int) -> float:
+        """About what a frame would take once these vehicles have been hit too. `shards` are those of all scenes."""
+        plan, version = self._setup.plan, self._snapshot.lattice_versions(self._bodies)
+        is_struck = np.isin(self._bodies, struck)
+        changed, damaged = (int((own | is_struck).sum()) for own in (version != self.stored_version, version > 0))
+        shards = shards * len(self._bodies) // max(1, self._setup.population.count)
+        tables = frame_bytes(plan, len(self.local_scenes), len(self._bodies), damaged, shards)
+        return float(tables + changed * lattice_bytes(plan))
+
+    def record(self) -> None:
         step = self._state.step
-        if self.next_due() != step:
-            return
         for table in STATE_TABLES:
             for block in self._snapshot.blocks(table, self.local_scenes):
                 self._keep(table, block)

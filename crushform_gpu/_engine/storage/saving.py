@@ -48,7 +48,7 @@ def save(
         if with_plan:
             write_plan(file, simulation.setup.plan)
         write_results(file, simulation)
-        if with_state:
+        if with_state and simulation.is_whole:
             write_arrays(file.create_group("state"), checkpoint.saved(simulation))
         file.attrs.update({"complete": complete, **(attributes or {})})
 
@@ -123,9 +123,10 @@ def _write_names(population: Population, tables: list[h5py.Group]) -> None:
     longest = [f"{fleet.name or ''}.{plan.fleet_size}" for fleet in plan.scenario.fleet]
     longest += [name for log in plan.assets.traffic for name in log.vehicles["name"]]
     dtype = h5py.string_dtype("utf-8", max(len(name.encode()) for name in [" ", *longest]))
+    count = max(1, min(_NAMES_A_SLICE, _SLICE_BYTES // dtype.itemsize))
     for table in tables:
-        for first in range(0, max(len(table["scene"]), 1), _NAMES_A_SLICE):
-            rows = slice(first, first + _NAMES_A_SLICE)
+        for first in range(0, max(len(table["scene"]), 1), count):
+            rows = slice(first, first + count)
             codes, names = population.names(population.bodies(table["scene"][rows], table["vehicle"][rows]))
             append(table, "name", np.array([name.encode() for name in names], dtype)[codes], compress=True)
 
