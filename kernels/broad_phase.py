@@ -14,7 +14,8 @@ from crushform_gpu.kernels.state import Grid, Mode, State, unless_stalled
 from crushform_gpu.kernels.tracks import jolt_room
 
 UNITS_PER_M = 16  # boxes are whole numbers of these
-CELL_SHIFT = 8  # a cell of the grid is 2^8 units, 16 m
+CELL_SHIFT = 8  # a cell of the grid is 2^8 units
+GRID_CELL_M = (1 << CELL_SHIFT) // UNITS_PER_M
 TRUNK_ROOM_M = 1.5  # about a trunk's foot: its strike point stays inside
 ARMING_M = 0.5  # a vehicle this near arms a trunk
 SWEPT_ROOM_M = 0.1

@@ -242,28 +242,24 @@ def begin_contacts(s: State) -> None:
 
 
 @func
-def end_contacts(s: State, are_crashes: Int) -> None:
-    is_crowded = s.counts.crashes + s.counts.contacts > s.crashes.rows and are_crashes != 0
+def end_contacts(s: State) -> None:
+    is_crowded = s.counts.crashes + s.counts.contacts > s.crashes.rows
     if s.counts.stall == 0 and (s.counts.contacts > s.contacts.rows or is_crowded):
         s.counts.stall = s.phase + 1
 
 
 @Kernel
-def find_contacts(c: Constants, s: State, at_rest: Int) -> None:
-    """In a world with no posed vehicle. It arms the dormant trunks that a vehicle has come near.
-
-    `at_rest` finds what touches as things stand.
-    """
+def find_contacts(c: Constants, s: State) -> None:
+    """In a world with no posed vehicle. It arms the dormant trunks that a vehicle has come near."""
     begin_contacts(s)
     for n in range(threads(unless_stalled(s, s.counts.pairs), 512)):
         a, b = s.pairs[n]
         if overlap(s.swept_boxes[a].low, s.swept_boxes[a].high, s.swept_boxes[b]):
             first, second = s.bodies[a], s.bodies[b]
-            moves = first.mode == Mode.AWAKE.value or second.mode == Mode.AWAKE.value or at_rest != 0
+            moves = first.mode == Mode.AWAKE.value or second.mode == Mode.AWAKE.value
             if moves and may_meet(first, second):
-                seconds = ti.select(at_rest, 0.0, c.step_seconds)
-                way_a, way_b = motion_of(first) * seconds, motion_of(second) * seconds
+                way_a, way_b = motion_of(first) * c.step_seconds, motion_of(second) * c.step_seconds
                 origins = apart_on_map(first, second)
                 if is_in_reach(first, second, origins, way_a, way_b, TOUCH_M):
-                    touch(c, s, a, b, origins, level(way_b - way_a), vector(way_a[2], way_b[2]), at_rest == 0)
-    end_contacts(s, at_rest == 0)
+                    touch(c, s, a, b, origins, level(way_b - way_a), vector(way_a[2], way_b[2]), 1)
+    end_contacts(s)

@@ -150,4 +150,4 @@ def find_posed_contacts(c: Constants, s: State) -> None:
         meet(s.bodies[pair.a], s.bodies[pair.b], s.tracks[pair.track_a], s.tracks[pair.track_b], pair)
     for n in range(threads(s.counts.meetings, 256)):
         _add_if_met(c, s, s.meetings[n])
-    end_contacts(s, True)
+    end_contacts(s)

@@ -304,5 +304,5 @@ def test_a_default_grid_never_overlaps(make_world):
     fleet = cf.Fleet(model=["sedan", "bus"], count=9, yaw_deg=between(0, 360), scale=1.5)
     world = make_world(scenes=20, fleet=[fleet])
     simulation = world._simulation
-    refuse_overlaps(simulation.setup, simulation.broad_phase, simulation.collisions)
+    refuse_overlaps(simulation.setup, simulation.state, simulation.broad_phase)
     assert run_for(world, 0.1).empty

@@ -82,7 +82,7 @@ class Collisions:
     def _collide(self) -> None:
         c, state, may_have, counts = self._c, self._state, self._exchange.may_have, self._exchange.counts
         if may_have(counts.pairs + state.claim_count):
-            find_posed_contacts(c, state) if c.has_posed else find_contacts(c, state, False)
+            find_posed_contacts(c, state) if c.has_posed else find_contacts(c, state)
         if may_have(counts.contacts):
             join_islands(c, state)
             if may_have(counts.groups):
@@ -140,17 +140,6 @@ class Collisions:
         solve_islands(c, state, False)
         finish_blows(c, state)
         end_logged(c, state, self._parties)
-
-    def touching(self, broad_phase: list[Phase]) -> Array:
-        """The Contact rows of the bodies as they stand."""
-        counts = self._exchange.counts
-        at_rest = Phase(
-            lambda: find_contacts(self._c, self._state, True), lambda: self._reserve_contacts(counts.contacts)
-        )
-        self._exchange.run([*broad_phase, at_rest])
-        contacts = self._state.contacts.first(counts.contacts)
-        self._exchange.set_counts(contacts=0)
-        return contacts
 
     def saved(self) -> Saved:
         state = self._state
