@@ -89,8 +89,8 @@ def test_bad_arguments_are_refused_before_anything_changes(make_world, tmp_path)
         ("apply_hits", front | {"target": ["front", "windsheld"]}, "did you mean 'windshield'"),
         ("apply_hits", front | {"target": 3}, "target takes text"),
         ("apply_hits", front | {"kind": ["rock", None]}, "kind takes text"),
-        ("apply_hits", front | {"kind": ["rock", "r" * 99]}, "kinds of hit"),
-        ("apply_hits", front | {"scene": 0, "kind": [f"kind{n}" for n in range(300)]}, "kinds of hit"),
+        ("apply_hits", front | {"kind": ["rock", "r\ud800"]}, "cannot be stored as UTF-8"),
+        ("apply_hits", front | {"scene": 0, "kind": [f"kind{n}" for n in range(32_000)]}, "at most 32,000 kinds of hit"),
         ("apply_hits", front | {"at": "anywhere"}, "unknown place"),
         ("apply_hits", front | {"delta_v": [9, np.nan]}, "delta_v = nan"),
         ("apply_hits", front | {"delta_v": [9, -1]}, "delta_v = -1"),
@@ -137,11 +137,3 @@ def test_bad_arguments_are_refused_before_anything_changes(make_world, tmp_path)
     world.save(tmp_path / "run.h5")
     with h5py.File(tmp_path / "run.h5") as file:
         assert "journal" not in file and h5py.check_enum_dtype(file["hits/kind"].dtype) == {"impact": 0}
-
-
-def test_the_most_kinds_of_hit_can_be_saved(make_world, tmp_path):
-    world = make_world()
-    world.apply_hits(target="roof", delta_v=1, kind=[f"{n:x>64}" for n in range(255)])
-    world.save(tmp_path / "run.h5")
-    with h5py.File(tmp_path / "run.h5") as file:
-        assert len(h5py.check_enum_dtype(file["hits/kind"].dtype)) == 256

@@ -1,5 +1,6 @@
 """The arguments that name a scenario and change it."""
 
+import copy
 import re
 import tomllib
 from pathlib import Path
@@ -7,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from crushform_gpu._errors import InputError
+from crushform_gpu._errors import InputError, shown
+from crushform_gpu._files import usable_path
 
 if TYPE_CHECKING:
     from crushform_gpu._inputs.scenario import Scenario
@@ -28,7 +30,7 @@ def scenario_from(inputs: list[str], routes: list[Path]) -> "Scenario":
     named = [
         name
         for name in inputs
-        if Path(name).suffix.lower() == ".toml" or not (Path(name).suffix or Path(name).exists())
+        if Path(name).suffix.lower() == ".toml" or not (Path(name).suffix or usable_path(name).exists())
     ]
     if not named:
         return Scenario(traffic=traffic_from_files([Path(name) for name in inputs], routes))
@@ -51,14 +53,15 @@ def with_options(
 def _overrides(earlier: dict[str, Any], assignments: list[str]) -> dict[str, Any]:
     """`profile.stiffness=4`, or `units.door_*.hinge.open_angle=50`. A value is TOML, or else a bare word."""
     from crushform_gpu._settings.spellings import is_heading
+    from crushform_gpu._text.toml_file import parse_toml
 
-    overrides = dict(earlier)
+    overrides = copy.deepcopy(earlier)
     for assignment in assignments:
         name, equals, text = (part.strip() for part in assignment.partition("="))
         if not (name and equals):
-            raise InputError(f"--set {assignment}: write NAME=VALUE, as in profile.stiffness=4")
+            raise InputError(f"--set {shown(assignment)}: write NAME=VALUE, as in profile.stiffness=4")
         try:
-            value = tomllib.loads(f"value = {text}")["value"]
+            value = parse_toml(f"value = {text}", f"--set {name}")["value"]
         except tomllib.TOMLDecodeError:
             value = text
         if unit := _UNIT_KEY.fullmatch(name):
@@ -66,7 +69,11 @@ def _overrides(earlier: dict[str, Any], assignments: list[str]) -> dict[str, Any
             rest, dot, heading = pattern.rpartition(".")  # a pattern may hold dots too
             if dot and is_heading(heading):
                 pattern, key = rest, f"{heading}.{key}"
-            overrides.setdefault("units", {}).setdefault(pattern.strip("\"'"), {})[_QUOTES.sub("", key)] = value
+            table = overrides
+            for outer in ("units", pattern.strip("\"'")):
+                if not isinstance(table := table.setdefault(outer, {}), dict):
+                    raise InputError(f"--set {name}: {shown(outer)} already has a value that is not a table")
+            table[_QUOTES.sub("", key)] = value
         else:
             overrides[_QUOTES.sub("", name)] = value
     return overrides

@@ -16,9 +16,8 @@ from crushform_gpu._engine.inputs.arguments import Arguments
 from crushform_gpu._engine.inputs.requests import BoxDamage
 from crushform_gpu._engine.simulation import Simulation
 from crushform_gpu._engine.storage import saving
-from crushform_gpu._errors import CrushformError, InputError, unknown_name
+from crushform_gpu._errors import CrushformError, InputError, shown, unknown_name
 from crushform_gpu._files import check_output
-from crushform_gpu._inputs.budget import require_memory
 from crushform_gpu._inputs.checks import checked_plan
 from crushform_gpu._inputs.population import Population
 from crushform_gpu._inputs.scenario import Scenario
@@ -36,6 +35,7 @@ except ImportError:  # it came with pandas 3
 
 _PLACES = list(np.arange(len(TABLES["events"]))[:, None])
 Numbers = ArrayLike | None
+MAX_STEPS = (1 << 61) - 1  # in a world's life; the device counts them in two words
 _WHOLE_FACE_CM = 1e4  # a press with no size covers any vehicle
 
 
@@ -45,13 +45,12 @@ class World(Reader):
     def __init__(self, scenario: Scenario, backend: str = "auto", *, scenes: ArrayLike | None = None) -> None:
         """With `scenes`, only those of the scenario's scenes run, and give what they would among the others."""
         if not isinstance(scenario, Scenario):
-            raise InputError(f"a World takes a Scenario, not {scenario!r}; load_scenario reads one from a file")
+            raise InputError(f"a World takes a Scenario, not {shown(scenario)}; load_scenario reads one from a file")
         plan = checked_plan(scenario, backend)
-        chosen = np.arange(plan.scene_count) if scenes is None else np.unique(as_array("scenes", scenes))
-        if not (len(chosen) and chosen.dtype.kind in "iu" and chosen[0] >= 0 and chosen[-1] < plan.scene_count):
+        chosen = np.arange(plan.scene_count) if scenes is None else as_array("scenes", scenes)
+        if not (chosen.size and chosen.dtype.kind in "iu" and chosen.min() >= 0 and chosen.max() < plan.scene_count):
             raise InputError(f"scenes must be one or more whole numbers from 0 to {plan.scene_count - 1}")
-        require_memory(plan, len(chosen))
-        self._adopt(Simulation(plan, chosen, backend))
+        self._adopt(Simulation(plan, chosen if scenes is None else np.unique(chosen), backend))
 
     def _adopt(self, simulation: Simulation) -> None:
         self._open: Simulation | None = simulation
@@ -98,9 +97,10 @@ class World(Reader):
 
     def step(self, count: int = 1) -> pd.DataFrame:
         """Make steps. Returns their events, those of the calls since the last step included, with categorical text."""
-        if not isinstance(count, int | np.integer) or count < 0:
-            raise InputError(f"step takes a whole number of steps, not {count!r}")
         simulation, blocks = self._simulation, []
+        left = MAX_STEPS - simulation.state.step
+        if not isinstance(count, int | np.integer) or not 0 <= count <= left:
+            raise InputError(f"step takes a whole number of steps from 0 to {left:,}, not {shown(count)}")
         for events in simulation.advance(simulation.state.step + int(count), each_step=bool(self._handlers)):
             if events is not None:
                 blocks.append(events)
@@ -113,10 +113,10 @@ class World(Reader):
 
     def on(self, kind: str, handler: Callable[[pd.DataFrame], Any]) -> None:
         """After each step that has events of this kind, call the handler with their rows."""
-        if kind not in Event.words():
+        if not isinstance(kind, str) or kind not in Event.words():
             raise unknown_name("event kind", kind, Event.words())
         if not callable(handler):
-            raise InputError(f"a handler must be callable, not {handler!r}")
+            raise InputError(f"a handler must be callable, not {shown(handler)}")
         self._handlers.append((Event.words().index(kind), handler))
 
     def _event_frame(self, events: Columns) -> pd.DataFrame:
@@ -287,7 +287,7 @@ class World(Reader):
 
     def table(self, name: str, *, scene: Numbers = None) -> pd.DataFrame:
         """One of the tables as it is now, of every scene or of some. With no history, `hits` is the last call's."""
-        return self._table(name, None, scene)
+        return self._table(_name("table", name), None, scene)
 
     @overload
     def array(self, name: str, *, on_device: Literal[False] = False) -> Array: ...
@@ -300,6 +300,7 @@ class World(Reader):
 
         `on_device` leaves it on a CUDA GPU, as a DLPack and CUDA-array tensor. Other backends give NumPy's.
         """
+        name = _name("array", name)
         if on_device and self.backend == "cuda":
             return self._simulation.device_arrays.array(name, lambda: self.array(name))
         return self._simulation.damage.totals.last_call_delta_v() if name == "step_delta_v" else self._array(name, None)
@@ -348,6 +349,12 @@ class World(Reader):
     def _lattice(self, body: int, time: float | None) -> Array:
         layout = self._simulation.setup.plan.kinds[self._population.kind[body]].layout
         return self._simulation.lattices.read(np.array([body]), layout.resolution)[0]
+
+
+def _name(what: str, name: object) -> str:
+    if not isinstance(name, str):
+        raise InputError(f"{what} takes one name, not {shown(name)}")
+    return name
 
 
 def load_world(path: str | os.PathLike[str], backend: str = "auto") -> World:

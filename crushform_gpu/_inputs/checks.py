@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from crushform_gpu._arrays import Array
-from crushform_gpu._errors import InputError, unknown_name
+from crushform_gpu._errors import InputError, at_key, shown, unknown_name
 from crushform_gpu._inputs.fixtures import ends_of_wall
 from crushform_gpu._inputs.kinds import SHARD_SLOTS, Kind, Values
-from crushform_gpu._inputs.plan import Plan
+from crushform_gpu._inputs.names import check_names
+from crushform_gpu._inputs.plan import Plan, grid_columns
 from crushform_gpu._inputs.scenario import LONGEST_WALL_M, MAX_DELTA_V, MAX_SECONDS, WALL_LENGTHS, Scenario, anchored
 from crushform_gpu._settings.draws import Draw, varies
 from crushform_gpu._settings.layers import matches
@@ -20,6 +21,7 @@ from crushform_gpu._settings.registry import SETTINGS, SHARD_MOTION
 from crushform_gpu._text.names import name_key
 
 GRAVITY = 9.81  # [m/s^2]
+LONGEST_GRID_M = 3.4e10  # the map has 2^31 cells of 16 m each way
 _log = logging.getLogger("crushform_gpu")
 
 # The first must exceed the second, or with True may also equal it.
@@ -37,6 +39,7 @@ def checked_plan(scenario: Scenario, backend: str = "auto") -> Plan:
 
         runtime.start(backend)
     plan = Plan(anchored(scenario, Path()))
+    check_names(plan)
     _check_draws(plan)
     _warn_of_unused_draws(plan)
     _check_unit_patterns(plan)
@@ -46,10 +49,12 @@ def checked_plan(scenario: Scenario, backend: str = "auto") -> Plan:
     for species in plan.species:
         _check_species(plan, species.values, f"{plan.where}: species {species.name!r}")
     _check_numbers(plan)
+    _check_grids(plan)
     _check_walls(plan)
     _check_hit_log(plan)
     for mesh in plan.shard_meshes:
-        plan.assets.prop("shard", mesh)
+        with at_key(plan.where, "glass.shard_meshes"):
+            plan.assets.prop("shard", mesh)
     for warning in dict.fromkeys(warning for kind in plan.kinds for warning in _warnings(plan, kind)):
         _log.warning(warning)
     return plan
@@ -96,8 +101,8 @@ def _require(holds: Array, where: str, message: str, *numbers: Array) -> None:
     """Refuse the first scene for which `holds` is false, with its `numbers` put into the message."""
     if not holds.all():
         scene = int(np.argmin(holds))
-        shown = (f"{np.broadcast_to(number, holds.shape)[scene]:g}" for number in numbers)
-        raise InputError(f"{where}: {message.format(*shown)}{f' (in scene {scene})' if len(holds) > 1 else ''}")
+        figures = (f"{np.broadcast_to(number, holds.shape)[scene]:g}" for number in numbers)
+        raise InputError(f"{where}: {message.format(*figures)}{f' (in scene {scene})' if len(holds) > 1 else ''}")
 
 
 def _require_order(plan: Plan, values: Values, where: str, greater: str, lesser: str, may_equal: bool) -> None:
@@ -169,7 +174,8 @@ def _check_species(plan: Plan, values: Values, where: str) -> None:
     needed = _all_values(plan, values["tree.mass_kg"]) * GRAVITY * values["tree.height_m"] / 2 * 1e4
     message = "tree.drive_position_strength ({}) is too weak to hold the trunk up; it must exceed {}"
     _require(spring > needed, where, message, spring, needed)
-    plan.assets.prop("trunk", values["tree.mesh"])
+    with at_key(where, "tree.mesh"):
+        plan.assets.prop("trunk", values["tree.mesh"])
 
 
 def _check_numbers(plan: Plan) -> None:
@@ -188,6 +194,17 @@ def _check_numbers(plan: Plan) -> None:
     for n, hit in enumerate(scenario.hit):
         if hit.target is not None:
             target_number(plan, hit.target, f"{plan.where}: hit[{n}]")
+
+
+def _check_grids(plan: Plan) -> None:
+    for table in ("fleet", "tree"):
+        for number, entry in enumerate(getattr(plan.scenario, table)):
+            columns, spacing = grid_columns(entry), entry.spacing_m or (0, 0)
+            reach = max((min(entry.count, columns) - 1) * spacing[0], (entry.count - 1) // columns * spacing[1])
+            if reach > LONGEST_GRID_M:
+                raise InputError(
+                    f"{plan.where}: {table}[{number}]: its grid is {reach:g} m long; the limit is {LONGEST_GRID_M:g}"
+                )
 
 
 def _check_walls(plan: Plan) -> None:
@@ -223,7 +240,7 @@ def _warnings(plan: Plan, kind: Kind) -> Iterator[str]:
     name = kind.model.name
     tags = {tag for mesh in kind.model.meshes for tag in mesh.tags}
     for tag in {*kind.values["profile.include_tags"], *kind.values["profile.exclude_tags"]} - tags:
-        yield f"no mesh of {name} has the tag {tag!r}"
+        yield f"no mesh of {name} has the tag {shown(tag)}"
     for number, (pane, values) in enumerate(zip(kind.model.panes, kind.panes, strict=True)):
         if not kind.shard_meshes(number):
             yield f"{name}'s {pane.name} has no glass.shard_meshes, so it breaks without shards"

@@ -8,6 +8,7 @@ from crushform_gpu._arrays import Array
 from crushform_gpu._hashing import mix
 from crushform_gpu._inputs.plan import Plan, grid_offsets, labelled_numbers
 from crushform_gpu._inputs.scenario import Tree, Wall
+from crushform_gpu._settings.draws import FARTHEST
 
 
 def _number(plan: Plan, label: str, value: Any, scenes: Array, count: int = 1) -> Array:
@@ -15,7 +16,9 @@ def _number(plan: Plan, label: str, value: Any, scenes: Array, count: int = 1) -
     if not isinstance(value, dict):
         return np.broadcast_to(value, (len(scenes), count))
     key = mix(plan.scene_keys(scenes)[:, None], np.arange(count))
-    return plan.sweeps.number(label, value, scenes.repeat(count), key.ravel()).reshape(-1, count).clip(-1e8, 1e8)
+    return (
+        plan.sweeps.number(label, value, scenes.repeat(count), key.ravel()).reshape(-1, count).clip(-FARTHEST, FARTHEST)
+    )
 
 
 def _places(plan: Plan, prefix: str, entry: Wall | Tree, key: str, scenes: Array, count: int = 1) -> Array:

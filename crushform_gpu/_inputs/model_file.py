@@ -5,7 +5,8 @@ from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
-from crushform_gpu._errors import InputError, unknown_name
+from crushform_gpu._errors import InputError, at_key, unknown_name
+from crushform_gpu._files import usable_path
 from crushform_gpu._models.assembly import assemble
 from crushform_gpu._models.mesh_reading import MESH_SUFFIXES, read_mesh_file
 from crushform_gpu._models.model import Model
@@ -22,10 +23,10 @@ def load_model(reference: str, base: Path | None = None) -> Model:
     name = reference.strip().lower()
     if name in shipped_models():
         return _load_shipped(name)
-    path = (base or Path()) / Path(reference).expanduser()
+    path = (base or Path()) / _at_home(reference)
     if not path.suffix:
         raise unknown_name("model", reference, shipped_models())
-    if not path.is_file():
+    if not usable_path(path).is_file():
         raise _no_such_file(path, "")
     return _load_model_file(path, None) if path.suffix.lower() == ".toml" else _load_mesh(path)
 
@@ -36,14 +37,24 @@ def _load_shipped(name: str) -> Model:
     return _load_model_file(_shipped_folder() / f"{name}.toml", Path(str(files("crushform_gpu.meshes"))))
 
 
+def _at_home(written: str) -> Path:
+    """A ~ that begins no user's name is part of a file's."""
+    try:
+        return Path(written).expanduser()
+    except (RuntimeError, ValueError):
+        return Path(written)
+
+
 def _shipped_folder() -> Path:
     return Path(str(files("crushform_gpu.presets"))) / "models"
 
 
 def _load_model_file(path: Path, mesh_folder: Path | None) -> Model:
     spec = parse_spec(read_toml(path), path)
-    written = Path(spec.mesh.replace("\\", "/")).expanduser()
+    written = _at_home(spec.mesh.replace("\\", "/"))
     mesh_path = mesh_folder / written.name if mesh_folder else path.parent / written
+    with at_key(path, "mesh"):
+        usable_path(mesh_path)
     if not mesh_path.is_file():
         raise _no_such_file(mesh_path, f"{path}: mesh")
     return assemble(spec, read_mesh_file(mesh_path).all_pieces, path)

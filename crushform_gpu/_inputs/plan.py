@@ -1,8 +1,6 @@
 """A plan: a scenario with everything that it names read, and every setting resolved."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,15 +8,16 @@ from typing import Any
 import numpy as np
 
 from crushform_gpu._arrays import Array
-from crushform_gpu._errors import InputError
+from crushform_gpu._errors import InputError, at_key, shown
 from crushform_gpu._hashing import scene_key
 from crushform_gpu._inputs.assets import Assets
 from crushform_gpu._inputs.kinds import Kind, Species, resolve_kind, resolve_species
-from crushform_gpu._inputs.scenario import MAX_VEHICLES, Fleet, Scenario, Tree
+from crushform_gpu._inputs.scenario import MAX_SECONDS, MAX_VEHICLES, Fleet, Scenario, Tree
 from crushform_gpu._models.model import SIDES
 from crushform_gpu._settings.draws import Draw, Sweeps
 from crushform_gpu._settings.layers import VEHICLE_GROUPS, read_layer
 from crushform_gpu._settings.registry import defaults
+from crushform_gpu._text.names import snake_case
 from crushform_gpu._text.schema import Schema
 
 _TAIL_SECONDS = 2.0  # how long a run with no duration goes on after its last input
@@ -60,7 +59,7 @@ class Plan:
             self._kind("sedan", profile, None)  # logs in which nothing happens still give tables
         self.species: list[Species] = []
         for n, (tree, layer) in enumerate(zip(scenario.tree, tree_layers, strict=True)):
-            with self._at(f"tree[{n}]"):
+            with at_key(self.scenario.source, f"tree[{n}]"):
                 self.species.append(resolve_species(self.assets, tree.species, [shared, layer, self.overrides]))
 
         layers = (shared, *self.fleet_layers, *tree_layers, self.overrides)
@@ -76,17 +75,10 @@ class Plan:
         vehicle_count = self.scene_count // len(self.scene_sizes) * max(1, int(self.scene_sizes.sum()))
         for count, what in ((vehicle_count, "vehicles"), (self.scene_count * self.tree_count, "trees")):
             if count > MAX_VEHICLES:
+                number = f"{count:,}" if count < 10**18 else shown(count)
                 raise InputError(
-                    f"{self.where}: {count:,} {what} would not fit in memory; a run holds at most {MAX_VEHICLES:,}"
+                    f"{self.where}: {number} {what} would not fit in memory; a run holds at most {MAX_VEHICLES:,}"
                 )
-
-    @contextmanager
-    def _at(self, key: str) -> Iterator[None]:
-        """Makes a refusal say which key of the scenario named the thing."""
-        try:
-            yield
-        except InputError as error:
-            raise InputError(": ".join(filter(None, (self.scenario.source, key, str(error))))) from None
 
     def _read_logs(self) -> None:
         if self.scenario.hits:
@@ -104,9 +96,12 @@ class Plan:
         key = (model, profile, str(fleet) if has_own else "")
         if key not in self._kind_numbers:
             layers = [self.shared] if fleet is None else [self.shared, self.fleet_layers[fleet]]
-            with self._at("traffic" if fleet is None else f"fleet[{fleet}]"):
+            with at_key(self.scenario.source, "traffic" if fleet is None else f"fleet[{fleet}]"):
                 self.assets.model(model)
-            with self._at("profile" if fleet is None or profile == self.scenario.profile else f"fleet[{fleet}]"):
+            with at_key(
+                self.scenario.source,
+                "profile" if fleet is None or profile == self.scenario.profile else f"fleet[{fleet}]",
+            ):
                 self.assets.preset("profile", profile)
             self._kind_numbers[key] = len(self.kinds)
             self.kinds.append(resolve_kind(self.assets, model, profile, layers, self.overrides, self.kinds))
@@ -174,6 +169,11 @@ class Plan:
         return (*self.unit_names, *SIDES, "body")
 
     @cached_property
+    def hit_kinds(self) -> tuple[str, ...]:
+        logged = self.assets.hit_log.kinds if self.assets.hit_log else ()
+        return tuple(dict.fromkeys(("impact", *logged, *(snake_case(h.kind) or "impact" for h in self.scenario.hit))))
+
+    @cached_property
     def shard_meshes(self) -> tuple[str, ...]:
         used = (mesh for kind in self.kinds for pane in range(len(kind.panes)) for mesh in kind.shard_meshes(pane))
         return tuple(dict.fromkeys(used))
@@ -196,9 +196,13 @@ def labelled_numbers(prefix: str, entry: Schema) -> dict[str, Any]:
     return numbers
 
 
+def grid_columns(entry: Fleet | Tree) -> int:
+    return entry.columns or math.isqrt(entry.count - 1) + 1
+
+
 def grid_offsets(entry: Fleet | Tree, spacing_m: tuple[float, float]) -> Array:
     """[m] (count, 2): rows run along x, and follow each other along y."""
-    row, column = np.divmod(np.arange(entry.count), entry.columns or math.isqrt(entry.count - 1) + 1)
+    row, column = np.divmod(np.arange(entry.count), grid_columns(entry))
     return np.stack([column, row], axis=-1) * np.array(spacing_m)
 
 
@@ -206,5 +210,6 @@ def _latest(time: Any) -> float:
     if not isinstance(time, dict):
         return float(time)
     if "normal" in time:
-        return float(time["normal"][0] + 7 * time["normal"][1])  # a 32-bit draw stays under 7 deviations
+        mean, deviation = time["normal"]
+        return float(min(mean + 7 * deviation, MAX_SECONDS))  # a 32-bit draw stays under 7 deviations
     return float(max(*time.values()))

@@ -6,10 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from crushform_gpu._arrays import Array, Columns, concatenate, ranges, take
-from crushform_gpu._errors import InputError
+from crushform_gpu._errors import InputError, shown
 from crushform_gpu._hashing import mix
 from crushform_gpu._inputs.checks import no_such
 from crushform_gpu._inputs.plan import Plan, grid_offsets, labelled_numbers
+from crushform_gpu._inputs.scenario import MAX_VEHICLES
+from crushform_gpu._settings.draws import FARTHEST
 
 DRIVEN, POSED, LOGGED = range(3)  # who moves a vehicle: the engine, set_poses, or a traffic log
 
@@ -71,11 +73,11 @@ class Population:
         # Room for the largest model at any heading. A drawn scale counts at its largest listed value.
         largest = max(max(*factor.values()) if isinstance(factor, dict) else factor for factor in fleet.scale[:2])
         span = max(np.hypot(*self.plan.kinds[kind].model.size_cm[:2]) for kind in self.plan.fleet_kinds[number])
-        room = float(np.ceil(span * largest / 100 + 1))
+        room = float(np.ceil(span * min(largest, 20) / 100 + 1))
         offsets = grid_offsets(fleet, fleet.spacing_m or (room, room))[self.vehicle[bodies] - first_vehicle]
         return {
             "role": np.full(len(bodies), POSED if fleet.posed else DRIVEN, np.int8),
-            "position_m": values("position_m[0]", "position_m[1]") + offsets,
+            "position_m": values("position_m[0]", "position_m[1]").clip(-FARTHEST, FARTHEST) + offsets,
             "yaw_deg": values("yaw_deg")[:, 0],
             "course_deg": values("yaw_deg" if fleet.course_deg is None else "course_deg")[:, 0],
             "speed": values("speed")[:, 0].clip(-200, 200),
@@ -166,6 +168,6 @@ def _whole(value: ArrayLike, what: str) -> Array:
     numbers = np.asarray(value)
     if numbers.dtype.kind in "iu":
         return numbers
-    if numbers.dtype.kind != "f" or not (np.isfinite(numbers).all() and (numbers % 1 == 0).all()):
-        raise InputError(f"{what} takes whole numbers, not {value!r}")
+    if numbers.dtype.kind != "f" or not ((np.abs(numbers) < np.float64(2**63)).all() and (numbers % 1 == 0).all()):
+        raise InputError(f"{what} takes whole numbers from 0 to {MAX_VEHICLES - 1:,}, not {shown(numbers.tolist())}")
     return numbers.astype(np.int64)

@@ -7,8 +7,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
 from crushform_gpu._errors import InputError
+from crushform_gpu._files import usable_path
 from crushform_gpu._settings.draws import Varying, varies, varying
 from crushform_gpu._settings.layers import absolute, is_path, map_mesh_references, path_from, shipped_path
+from crushform_gpu._settings.plain import SettingsTable
 from crushform_gpu._text.names import snake_case
 from crushform_gpu._text.schema import Schema, refusal
 from crushform_gpu._text.toml_file import read_toml
@@ -18,7 +20,7 @@ MAX_VEHICLES = 1 << 24  # in one run, and also the most scenes and the most tree
 MAX_SECONDS = 1e11  # past any Unix time
 MAX_DELTA_V = 1e4  # [m/s] past any bullet
 LONGEST_WALL_M = 1e4
-WALL_LENGTHS = "a wall is longer than 0 and at most 10 km; build a longer one from several"
+WALL_LENGTHS = "a wall is longer than 0 and spans at most 10 km along x and along y; build a longer one from several"
 
 Reference = Annotated[str, BeforeValidator(lambda value: os.fspath(value) if isinstance(value, Path) else value)]
 Count = Annotated[int, Field(ge=1, le=MAX_VEHICLES)]
@@ -33,6 +35,10 @@ Centimetres = Annotated[Any, varying(0, 1e5)]
 Factor = Annotated[Any, varying(0.05, 20)]
 Share = Annotated[Any, varying(0, 1)]
 SignedShare = Annotated[Any, varying(-1, 1)]
+
+
+def _word(value: Any) -> Any:
+    return snake_case(value) if isinstance(value, str) else value
 
 
 class Fleet(Schema):
@@ -57,7 +63,7 @@ class Fleet(Schema):
         tuple[Factor, Factor, Factor], BeforeValidator(lambda v: v if isinstance(v, list | tuple) else (v, v, v))
     ] = (1.0, 1.0, 1.0)
     posed: bool = False
-    settings: dict[str, Any] = Field(default_factory=dict)
+    settings: SettingsTable = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _posed_do_not_drive(self) -> Self:
@@ -86,7 +92,7 @@ class Hit(_Input):
     dy: Varying | None = None
     dz: Varying | None = None
     kind: str = "impact"
-    at: Annotated[Literal["middle", "random"], BeforeValidator(lambda value: snake_case(str(value)))] = "middle"
+    at: Annotated[Literal["middle", "random"], BeforeValidator(_word)] = "middle"
     spread_deg: Annotated[Any, varying(0, 90)] = 0.0
     slide_x: Varying = 0.0
     slide_y: Varying = 0.0
@@ -139,7 +145,7 @@ class Tree(Schema):
     count: Count = 1
     columns: Count | None = None
     spacing_m: Spacing = (10.0, 10.0)
-    settings: dict[str, Any] = Field(default_factory=dict)
+    settings: SettingsTable = Field(default_factory=dict)
 
 
 class Observer(Schema):
@@ -169,8 +175,8 @@ class Scenario(Schema):
     seed: Annotated[int, Field(ge=0, lt=1 << 63)] = 0
     hits: Reference | None = None
     profile: Reference | None = None  # of the fleets that name none, and of traffic
-    settings: dict[str, Any] = Field(default_factory=dict)
-    overrides: dict[str, Any] = Field(default_factory=dict)  # the last word on settings, as `--set` has
+    settings: SettingsTable = Field(default_factory=dict)
+    overrides: SettingsTable = Field(default_factory=dict)  # the last word on settings, as `--set` has
     fleet: list[Fleet] = Field(default_factory=list)
     hit: list[Hit] = Field(default_factory=list)
     repair: list[Repair] = Field(default_factory=list)
@@ -196,7 +202,9 @@ class Scenario(Schema):
 def load_scenario(source: str | os.PathLike[str]) -> Scenario:
     """A scenario file, or a shipped scenario by its name."""
     name = os.fspath(source)
-    path = Path(name) if is_path(name) or Path(name).is_file() else shipped_path("scenarios", "scenario", name)
+    path = usable_path(name)
+    if not (is_path(name) or path.is_file()):
+        path = shipped_path("scenarios", "scenario", name)
     try:
         scenario = Scenario.model_validate({**read_toml(path), "source": name})
     except ValidationError as error:

@@ -11,7 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from crushform_gpu._arrays import Array
-from crushform_gpu._errors import InputError, unknown_name
+from crushform_gpu._errors import InputError, at_key, unknown_name
+from crushform_gpu._files import usable_path
 from crushform_gpu._models.model import NO_UNIT, Mesh, Model, Mount, Pane, Part
 from crushform_gpu._models.model_spec import UNIT_CM, ModelSpec, MountSpec, PaneSpec, PartSpec
 from crushform_gpu._models.pieces import (
@@ -210,7 +211,8 @@ def _owners(units: Mapping[str, PaneSpec | PartSpec], names: Mapping[str, int], 
 def _glass(reference: str, path: Path, pane: str) -> str:
     where = f"{path}: panes.{pane}.glass"
     if reference.lower().endswith(".toml"):
-        preset = (path.parent / reference).resolve()
+        with at_key(path, f"panes.{pane}.glass"):
+            preset = usable_path(path.parent / reference).resolve()
         if not preset.is_file():
             raise InputError(f"{where}: there is no file {preset}")
         return str(preset)

@@ -4,20 +4,11 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    JsonValue,
-    ValidationError,
-    model_validator,
-)
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, ValidationError, model_validator
 
-from crushform_gpu._errors import InputError, unknown_name
+from crushform_gpu._errors import InputError, shown, unknown_name
 from crushform_gpu._models.model import SIDES
-from crushform_gpu._text.names import snake_case
+from crushform_gpu._text.schema import KeyTable, refusal
 
 MAX_PANES = 64
 MAX_PARTS = 64
@@ -31,7 +22,7 @@ def axis_name(text: str) -> str:
     name = text.strip().lower()
     name = name if name.startswith(("+", "-")) else f"+{name}"
     if name not in AXES:
-        raise InputError(f"unknown axis {text!r}; choose from {', '.join(AXES)}")
+        raise InputError(f"unknown axis {shown(text)}; choose from {', '.join(AXES)}")
     return name
 
 
@@ -58,50 +49,31 @@ Positive = Annotated[Number, Field(gt=0)]
 Point = Annotated[tuple[Number, Number, Number], BeforeValidator(_three)]
 Direction = Annotated[Point, AfterValidator(_not_zero)]
 Axis = Annotated[str, AfterValidator(axis_name)]
-Patterns = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+Patterns = Annotated[list[str], BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])]
 
 
-class _Table(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, written: Any) -> Any:
-        if not isinstance(written, Mapping):
-            raise InputError("it must be a table of keys")
-        table = {}
-        for key, value in written.items():
-            name = snake_case(key)
-            if name not in cls.model_fields:
-                raise unknown_name("key", key, cls.model_fields)
-            if name in table:
-                raise InputError(f"the key {name!r} is given twice")
-            table[name] = value
-        return table
-
-
-class MountSpec(_Table):
+class MountSpec(KeyTable):
     pin_cm: Point
     axis: Direction
     open_angle: Annotated[Positive, Field(le=180)] | None = None
 
 
-class PartSpec(_Table):
+class PartSpec(KeyTable):
     meshes: Patterns = Field(min_length=1)
     pin_cm: Point
     axis: Direction
     mounts: list[MountSpec] = Field([], max_length=MAX_MOUNTS)
-    settings: dict[str, JsonValue] = {}
+    settings: dict[str, JsonValue] = Field(default_factory=dict)
 
 
-class PaneSpec(_Table):
+class PaneSpec(KeyTable):
     meshes: Patterns = Field(min_length=1)
     glass: str = "tempered"
     part: str | None = None
-    settings: dict[str, JsonValue] = {}
+    settings: dict[str, JsonValue] = Field(default_factory=dict)
 
 
-class ModelSpec(_Table):
+class ModelSpec(KeyTable):
     mesh: str
     name: str | None = None
     forward: Axis
@@ -113,11 +85,11 @@ class ModelSpec(_Table):
     bumper_height_cm: Positive | None = None
     sill_height_cm: Positive | None = None
     max_edge_cm: Annotated[Number, Field(ge=0)] = 15.0
-    split: Patterns = []
-    ignore: Patterns = []
-    split_sides: Patterns = []
-    tags: dict[str, Patterns] = {}
-    settings: dict[str, JsonValue] = {}
+    split: Patterns = Field(default_factory=list)
+    ignore: Patterns = Field(default_factory=list)
+    split_sides: Patterns = Field(default_factory=list)
+    tags: dict[str, Patterns] = Field(default_factory=dict)
+    settings: dict[str, JsonValue] = Field(default_factory=dict)
     panes: dict[str, PaneSpec] = Field({}, max_length=MAX_PANES)
     parts: dict[str, PartSpec] = Field({}, max_length=MAX_PARTS)
 
@@ -130,13 +102,13 @@ class ModelSpec(_Table):
         if 0 < self.max_edge_cm < 1:
             raise InputError("max_edge_cm: it must be at least 1, or 0 to leave the faces as they are")
         if self.name is not None and not re.fullmatch(r"(?!\.$)[^/\\\x00-\x1f]+", self.name):
-            raise InputError(f"name: {self.name!r} must not be empty or hold a slash")
+            raise InputError(f"name: {shown(self.name)} must not be empty, or hold a slash or a control character")
         # Panes, parts and sides are all named as the target of a hit.
         taken = dict.fromkeys((*SIDES, "body"), "a target that every vehicle has")
         for group, names in (("panes", self.panes), ("parts", self.parts)):
             for name in names:
                 if not name or name != name.strip() or not name.isprintable():
-                    raise InputError(f"{group}: the name {name!r} must be printable, with no space around it")
+                    raise InputError(f"{group}: the name {shown(name)} must be printable, with no space around it")
                 if name.lower() in taken:
                     raise InputError(f"{group}.{name}: {name!r} is already the name of {taken[name.lower()]}")
                 taken[name.lower()] = f"one of the {group}"
@@ -149,15 +121,5 @@ class ModelSpec(_Table):
 def parse_spec(table: Mapping[str, Any], where: object) -> ModelSpec:
     try:
         return ModelSpec.model_validate(table)
-    except ValidationError as failure:
-        error = failure.errors()[0]
-        key = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in error["loc"]).lstrip(".")
-        if error["type"] == "value_error":
-            cause = str(error["ctx"]["error"])
-        elif error["type"] == "missing":
-            cause = "this key is required"
-        elif error["type"] == "too_long":
-            cause = f"{len(error['input'])} are over the limit of {error['ctx']['max_length']}"
-        else:
-            cause = f"{error['msg'][0].lower()}{error['msg'][1:]}, not {error['input']!r:.60}"
-        raise InputError(f"{where}: {key + ': ' if key else ''}{cause}") from None
+    except ValidationError as error:
+        raise refusal(error, where) from None

@@ -8,6 +8,7 @@ import numpy as np
 
 from crushform_gpu._arrays import Array
 from crushform_gpu._errors import InputError, unknown_name
+from crushform_gpu._files import usable_path
 from crushform_gpu._models.mesh_reading import read_mesh_file
 from crushform_gpu._models.model import Mesh
 from crushform_gpu._models.pieces import Piece, bounds_of
@@ -37,10 +38,10 @@ def _find(reference: str, shipped: tuple[str, ...]) -> tuple[Path, int]:
     """The file, and when it last changed, so that the cache lets go of an edited one."""
     if reference in shipped:
         return Path(str(files("crushform_gpu.meshes"))) / f"{reference}.glb", 0
-    path = Path(reference).expanduser()
+    path = Path(reference)
     if not path.suffix:
         raise unknown_name("mesh", reference, shipped)
-    if not path.is_file():
+    if not usable_path(path).is_file():
         raise InputError(f"{path}: no such file")
     return path.resolve(), path.stat().st_mtime_ns
 

@@ -1,6 +1,7 @@
 """Numbers that vary: drawn at random, or swept across scenes."""
 
 import math
+import sys
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -8,17 +9,22 @@ import numpy as np
 from pydantic import PlainValidator
 
 from crushform_gpu._arrays import Array
-from crushform_gpu._errors import InputError, unknown_name
+from crushform_gpu._errors import InputError, shown, unknown_name
 from crushform_gpu._hashing import mix, named, unit_interval
 from crushform_gpu._text.names import snake_case
+from crushform_gpu._text.schema import as_builtin
 
+FARTHEST = 1e8  # of a place, an angle or a direction
+_WIDEST_DEVIATION = 1e30  # a draw then fits in float32, and is past every range
 _FORMS = {"uniform": "[low, high]", "normal": "[mean, deviation]", "choice": "[a, b, ...]", "sweep": "[a, b, ...]"}
 
 
 def _finite(value: Any) -> float:
-    if isinstance(value, bool) or not isinstance(value, int | float | np.number) or not math.isfinite(value):
+    if isinstance(value, int) and not isinstance(value, bool):  # one that no float holds is past every range
+        return float(max(-sys.float_info.max, min(value, sys.float_info.max)))
+    if not isinstance(value, float | np.integer | np.floating) or not math.isfinite(value):
         comma = " (write decimals with a point and no quotes)" if isinstance(value, str) else ""
-        raise InputError(f"{value!r} is not a finite number{comma}")
+        raise InputError(f"{shown(value)} is not a finite number{comma}")
     return float(value)
 
 
@@ -29,16 +35,17 @@ def check_varying(value: Any) -> float | dict[str, list[float]]:
     if len(value) != 1:
         raise InputError(f"a draw has exactly one of {', '.join(_FORMS)}")
     ((key, listed),) = value.items()
-    form = snake_case(key)
-    if form not in _FORMS:
+    form = snake_case(key) if isinstance(key, str) else None
+    if form is None or form not in _FORMS:
         raise unknown_name("draw", key, _FORMS)
-    numbers = [_finite(number) for number in listed] if isinstance(listed, list | tuple | np.ndarray) else []
+    listed = as_builtin(listed)
+    numbers = [_finite(number) for number in listed] if isinstance(listed, list | tuple) else []
     is_valid = {
         "uniform": len(numbers) == 2 and numbers[0] <= numbers[1],
         "normal": len(numbers) == 2 and numbers[1] >= 0,
     }.get(form, len(numbers) > 0)
     if not is_valid:
-        raise InputError(f"{form} takes {_FORMS[form]}, not {listed!r}")
+        raise InputError(f"{form} takes {_FORMS[form]}, not {shown(listed)}")
     return {form: numbers}
 
 
@@ -59,13 +66,13 @@ def varying(low: float, high: float) -> PlainValidator:
             [checked] if isinstance(checked, float) else checked.get("normal", [])[:1] or next(iter(checked.values()))
         )
         if not all(low <= number <= high for number in stated):
-            raise InputError(f"{value!r} is out of range; it must be {low:g} to {high:g}")
+            raise InputError(f"{shown(value)} is out of range; it must be {low:g} to {high:g}")
         return checked
 
     return PlainValidator(check)
 
 
-Varying = Annotated[Any, varying(-1e8, 1e8)]
+Varying = Annotated[Any, varying(-FARTHEST, FARTHEST)]
 
 
 @dataclass(frozen=True)
@@ -104,7 +111,8 @@ class Sweeps:
             return numbers[0] + share * (numbers[1] - numbers[0])
         if draw.form == "choice":
             return numbers[(share * len(numbers)).astype(int)]
-        return numbers[0] + numbers[1] * np.sqrt(-2 * np.log(share)) * np.cos(2 * np.pi * unit_interval(mix(key, 1)))
+        deviation = min(numbers[1], _WIDEST_DEVIATION)
+        return numbers[0] + deviation * np.sqrt(-2 * np.log(share)) * np.cos(2 * np.pi * unit_interval(mix(key, 1)))
 
     def number(self, label: str, value: Any, scene: Array, key: Array) -> Array:
         """The same for a scenario's number, which may be plain."""

@@ -9,7 +9,8 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from crushform_gpu._errors import InputError, unknown_name
+from crushform_gpu._errors import InputError, shown, unknown_name
+from crushform_gpu._files import usable_path
 from crushform_gpu._settings.draws import Draw, check_varying, is_draw
 from crushform_gpu._settings.registry import GROUPS, SETTINGS, SHARD_MOTION
 from crushform_gpu._settings.setting import Setting
@@ -73,7 +74,7 @@ def read_layer(table: dict[str, Any], where: str, groups: tuple[str, ...] = GROU
             raise InputError(f'{where}: units holds a vehicle\'s tables of settings, as in [settings.units."door_*"]')
         for pattern, inner in value.items():
             unit_label = None if label is None else f"{label}{pattern}:"
-            layer.units[pattern] = _read_values(inner, f"{where}, units.{pattern!r}", UNIT_GROUPS, unit_label)
+            layer.units[pattern] = _read_values(inner, f"{where}, units.{shown(pattern)}", UNIT_GROUPS, unit_label)
     return layer
 
 
@@ -160,7 +161,12 @@ def path_from(base: Path, written: str) -> Path:
 
 
 def absolute(reference: str, base: Path) -> str:
-    return os.path.realpath(path_from(base, reference)) if is_path(reference) else reference
+    if not is_path(reference):
+        return reference
+    try:
+        return os.path.realpath(path_from(base, reference))
+    except ValueError:  # as for a NUL; what reads the file refuses it, and says which key named it
+        return reference
 
 
 def shipped_path(folder: str, what: str, name: str) -> Path:
@@ -173,7 +179,7 @@ def shipped_path(folder: str, what: str, name: str) -> Path:
 def read_preset(group: str, reference: str) -> dict[str, Any]:
     """The values of a shipped preset or a preset file, by full name."""
     what = {"tree": "species"}.get(group, f"{group} preset")
-    path = Path(reference) if is_path(reference) else shipped_path(PRESET_FOLDERS[group], what, reference)
+    path = usable_path(reference) if is_path(reference) else shipped_path(PRESET_FOLDERS[group], what, reference)
     table = map_mesh_references(read_toml(path), lambda mesh: absolute(mesh, path.parent))
     if not table:
         raise InputError(f"{path}: the file is empty; a preset holds {group} settings")

@@ -1,13 +1,12 @@
 """One setting: its default, unit, range and meaning, and how a value for it is checked."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from crushform_gpu._errors import InputError, unknown_name
+from crushform_gpu._errors import InputError, shown, unknown_name
 from crushform_gpu._text.names import snake_case
 
 # Far above any real value, and its square still fits in the kernels' float32.
@@ -47,9 +46,7 @@ class Setting:
     def range(self) -> str:
         if self.is_number:
             whole = "whole, " if isinstance(self.default, int) else ""
-            if self.high < LARGEST_VALUE:
-                return f"{whole}{'above ' if self.above else ''}{self.low:g} to {self.high:g}"
-            return f"{whole}above {self.low:g}" if self.above else f"{whole}{self.low:g} or more"
+            return f"{whole}{'above ' if self.above else ''}{self.low:g} to {self.high:g}"
         if isinstance(self.default, bool):
             return "true or false"
         return ", ".join(self.choices) or self.described or "text"
@@ -61,9 +58,9 @@ class Setting:
 
     def check(self, value: Any, where: str) -> Any:
         """The value in its plain form, or a refusal."""
-        refusal = f"{where}: {self.name} = {value!r} is not allowed; it must be {self.range}"
+        refusal = f"{where}: {self.name} = {shown(value)} is not allowed; it must be {self.range}"
         if self.choices:
-            word = snake_case(str(value))
+            word = snake_case(value) if isinstance(value, str) else ""
             if word not in self.choices:
                 raise unknown_name(self.name, value, self.choices, where)
             return word
@@ -73,10 +70,12 @@ class Setting:
             checked = self._adapter.dump_python(self._adapter.validate_python(value), mode="json")
         except ValidationError as error:
             first = error.errors()[0]
-            inside = ".".join(map(str, first["loc"]))
-            comma = "; write decimals with a point" if self.is_number and "," in str(value) else ""
-            raise InputError(f"{refusal} ({inside + ': ' if inside else ''}{first['msg']}){comma}") from None
-        if self.is_number and not (math.isfinite(checked) and self.allows(checked)):
+            if self.is_number:
+                comma = "; write decimals with a point" if isinstance(value, str) and "," in value else ""
+                raise InputError(refusal + comma) from None
+            inside, cause = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
+            raise InputError(f"{refusal} ({inside + ': ' if inside else ''}{cause})") from None
+        if self.is_number and not self.allows(checked):
             raise InputError(refusal)
         return checked
 

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 
-from crushform_gpu._errors import InputError, unknown_name
+from crushform_gpu._errors import InputError, shown, unknown_name
 from crushform_gpu._settings.registry import GROUPS, SETTINGS
 from crushform_gpu._settings.setting import Setting
 from crushform_gpu._settings.unreal import OWNERS, owner_of, unreal_name
@@ -81,7 +81,7 @@ def find_setting(key: str, where: str, groups: Sequence[str] = GROUPS) -> Settin
     owned = [setting for setting in found if setting.reference and _plain_owner(owner_of(setting)) == owner]
     fitting = [setting for setting in found if setting.group == place] or ([] if group else owned or found)
     if owned and fitting and fitting[0] not in owned:
-        notice = f"{where}: {key!r} is read as {fitting[0].name}, since it is among {place} settings"
+        notice = f"{where}: {shown(key)} is read as {fitting[0].name}, since it is among {place} settings"
         logging.getLogger("crushform_gpu").warning(f"{notice}; its owner's is {owned[0].name}")
     fitting = [setting for setting in fitting if setting.group in groups] or fitting
     # `MassKg` is the plugin's, and it has that only for a tree.
@@ -91,17 +91,19 @@ def find_setting(key: str, where: str, groups: Sequence[str] = GROUPS) -> Settin
     if len(fitting) == 1:
         if owner in _OWNERS and not owned:
             own = unreal_name(fitting[0]) or fitting[0].name
-            logging.getLogger("crushform_gpu").warning(f"{where}: {key!r} has the wrong owner, and is read as {own}")
+            logging.getLogger("crushform_gpu").warning(
+                f"{where}: {shown(key)} has the wrong owner, and is read as {own}"
+            )
         return fitting[0]
     if fitting:
         names = " or ".join(own.name + (f" ({unreal_name(own)})" if own.reference else "") for own in fitting)
-        raise InputError(f"{where}: {key!r} may be {names}; write which")
+        raise InputError(f"{where}: {shown(key)} may be {names}; write which")
     for pattern, reason in _ABSENT.items():
         if re.fullmatch(pattern, _plain(word)):
-            raise InputError(f"{where}: the plugin's {key!r} is not a setting here: {reason}")
+            raise InputError(f"{where}: the plugin's {shown(key)} is not a setting here: {reason}")
     if owner in _OWNERS and not found:
         known = {unreal_name(setting).lower(): unreal_name(setting) for setting in SETTINGS.values()}
         if nearest := difflib.get_close_matches(key.lower(), known, n=1):
-            raise InputError(f"{where}: unknown setting {key!r}; did you mean {known[nearest[0]]!r}?")
+            raise InputError(f"{where}: unknown setting {shown(key)}; did you mean {known[nearest[0]]!r}?")
     written = ".".join(map(snake_case, filter(None, (place, *re.split(r"\.|::", rest)))))
     raise unknown_name("setting", written, [setting.name for setting in found] or SETTINGS, where)

@@ -52,6 +52,7 @@ class Bodies:
             setup.settings.mass_kg[definition],
         )
         mass = np.where(np.isnan(start["mass_kg"]), np.where(stated > 0, stated, mass), start["mass_kg"])
+        mass = mass.clip(1e-9, 1e18)  # float32 then holds its inverse, and an impulse
         moves = (start["speed"] != 0) | (start["controls"][:, 0] != 0)
         return Start.rows(
             len(vehicles),

@@ -1,6 +1,8 @@
 """The Python API's keyword arguments: broadcast together, checked, and turned into rows of bodies."""
 
+import math
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,11 +10,13 @@ import pandas as pd
 
 from crushform_gpu._arrays import Array, Columns, take
 from crushform_gpu._engine.inputs.device_rows import can_gather
-from crushform_gpu._errors import InputError
+from crushform_gpu._errors import InputError, shown
 from crushform_gpu._inputs.population import Population
 from crushform_gpu._tables.reader import as_array
 from crushform_gpu.kernels.gathering import MOST_AXES
 from crushform_gpu.kernels.tensors import CudaTensor, taken
+
+MAX_CALL_ROWS, _MOST_HOST_AXES = 1 << 30, 32  # NumPy broadcasts no more axes
 
 
 class Arguments:
@@ -29,6 +33,8 @@ class Arguments:
         self.is_on_device = bool(kept)
         if missing := [name for name in required if name not in self._given]:
             raise InputError(f"{missing[0]} needs a value, not None")
+        if deep := [name for name, value in self._given.items() if value.ndim > _MOST_HOST_AXES]:
+            raise InputError(f"{deep[0]} has more than {_MOST_HOST_AXES} axes")
         scene, vehicle = self._given.pop("scene", None), self._given.pop("vehicle", None)
         bodies = population.select(scene, vehicle)
         shapes = {"scene and vehicle": bodies.shape} | {name: value.shape for name, value in self._given.items()}
@@ -43,6 +49,10 @@ class Arguments:
             raise InputError(f"these do not broadcast together: {_listed(shapes)}") from None
         if has_vehicle_axis and scene is not None and scene.ndim and self.shape != bodies.shape:
             raise InputError(f"it is unclear which axis is the vehicles' in {_listed(shapes)}; give vehicle as well")
+        if (rows := math.prod(self.shape)) > MAX_CALL_ROWS:
+            raise InputError(
+                f"{_listed(shapes)} broadcast to {rows:,} rows, and a call takes at most {MAX_CALL_ROWS:,}"
+            )
         self.bodies = np.broadcast_to(bodies, self.shape).astype(np.int32).ravel()
 
     def _put_scenes_first(self, bodies: Array, vehicle: Array | None) -> Array:
@@ -96,8 +106,10 @@ class Arguments:
         if name not in self._given:
             return self.flat(np.array(default, dtype))
         values = self._given[name]
+        if values.dtype == np.float16:  # which does not hold the limits
+            values = values.astype(np.float32)
         if values.dtype.kind not in "biuf":
-            raise InputError(f"{name} takes numbers, not {values.ravel()[:3].tolist()!r}")
+            raise InputError(f"{name} takes numbers from {low:g} to {high:g}, not {shown(values.flat[:3].tolist())}")
         checked = values if where is None else self.flat(values)[where]
         if checked.size and not (checked.min() >= low and checked.max() <= high):
             bad = checked[~((checked >= low) & (checked <= high))].flat[0]
@@ -124,10 +136,11 @@ class Arguments:
         values = self._given[name]
         which, words = np.zeros(1, int), values.ravel()
         if values.size != 1 and values.dtype.kind in "UTO":
-            which, words = pd.factorize(words, use_na_sentinel=False)
+            with suppress(TypeError):  # something unhashable, which is refused below
+                which, words = pd.factorize(words, use_na_sentinel=False)
         for word in words.tolist():
             if not isinstance(word, str):
-                raise InputError(f"{name} takes text, not {word!r}")
+                raise InputError(f"{name} takes text, not {shown(word)}")
         codes = np.array([code_of(word) for word in words.tolist()], np.int16)
         return self.flat(codes[which[: values.size]].reshape(values.shape))
 

@@ -11,8 +11,9 @@ from crushform_gpu._engine.inputs.arguments import Arguments, last_of_each
 from crushform_gpu._engine.inputs.device_rows import DeviceRows, gathered
 from crushform_gpu._engine.inputs.script import within_float32
 from crushform_gpu._engine.simulation import Simulation
-from crushform_gpu._errors import InputError, unknown_name
+from crushform_gpu._errors import InputError, shown, unknown_name
 from crushform_gpu._inputs.checks import check_seeds, target_number
+from crushform_gpu._inputs.names import MAX_NAMES, require_text
 from crushform_gpu._inputs.population import DRIVEN, LOGGED, POSED
 from crushform_gpu._inputs.scenario import MAX_DELTA_V
 from crushform_gpu._tables.reader import as_array
@@ -20,7 +21,6 @@ from crushform_gpu._text.names import snake_case
 from crushform_gpu.kernels.gathering import CONTROL_NAMES
 
 _BODY_POINT, _WORLD_POINT, _DIRECTION = ("x_cm", "y_cm", "z_cm"), ("x_m", "y_m", "z_m"), ("dx", "dy", "dz")
-_MOST_KINDS, _LONGEST_KIND = 256, 64  # so that the names fit in an HDF5 enum
 LIMITS: dict[str, tuple[float, float]] = {
     **dict.fromkeys(("x_m", "y_m", "yaw_deg"), (-1e8, 1e8)),
     **dict.fromkeys(("vx", "vy"), (-1e4, 1e4)),
@@ -53,15 +53,16 @@ def body_point(simulation: Simulation, given: Arguments) -> tuple[Array, Array |
 
 
 def hit_rows(simulation: Simulation, given: Arguments) -> Columns:
-    kinds = list(simulation.setup.words["hit_kind"])  # the world learns new ones only once the whole call is accepted
+    known, new_kinds = simulation.setup.words["hit_kind"], dict[str, int]()  # learnt once the whole call is accepted
 
     def kind_code(word: str) -> int:
-        kind = word if word in kinds else snake_case(word) or "impact"
-        if kind not in kinds:
-            if len(kinds) >= _MOST_KINDS or len(kind.encode()) > _LONGEST_KIND:
-                raise InputError(f"a world takes at most {_MOST_KINDS} kinds of hit, of {_LONGEST_KIND} letters each")
-            kinds.append(kind)
-        return kinds.index(kind)
+        kind = word if word in known else snake_case(word) or "impact"
+        if kind in known:
+            return known.index(kind)
+        if (code := new_kinds.setdefault(kind, len(known) + len(new_kinds))) >= MAX_NAMES:
+            raise InputError(f"a world takes at most {MAX_NAMES:,} kinds of hit")
+        require_text([kind], "kinds of hit", "kind")
+        return code
 
     def is_random(word: str) -> bool:
         if snake_case(word) not in ("middle", "random"):
@@ -96,7 +97,7 @@ def hit_rows(simulation: Simulation, given: Arguments) -> Columns:
         if heading is not None:
             rows |= {name: unturned(rows[name], heading) for name in rows.keys() & {"direction", "slide"}}
     rows["kind"] = given.coded("kind", kind_code)
-    simulation.setup.words["hit_kind"] = tuple(kinds)
+    simulation.setup.words["hit_kind"] += tuple(new_kinds)
     return given.rows(within_float32(rows))
 
 
@@ -181,7 +182,7 @@ def reset_rows(simulation: Simulation, local_scenes: Array, scene: ArrayLike | N
     scenes = population.scenes if scene is None else as_array("scene", scene).astype(int)
     seeds = as_array("seed", seed)
     if seeds.size and not (seeds.dtype.kind in "iu" and seeds.min() >= 0 and seeds.max() < 1 << 63):
-        raise InputError(f"seed takes whole numbers from 0 to 2^63 - 1, not {seed!r}")
+        raise InputError(f"seed takes whole numbers from 0 to 2^63 - 1, not {shown(seed)}")
     if seeds.ndim and seeds.shape != scenes.shape:
         raise InputError(f"seed is one number, or one for each scene; its shape is {seeds.shape}, not {scenes.shape}")
     check_seeds(population.plan, scenes, seeds)

@@ -10,7 +10,7 @@ from crushform_gpu._engine.setup.setup import Setup
 from crushform_gpu._engine.stored import Saved, Stored, named
 from crushform_gpu._inputs.checks import target_number
 from crushform_gpu._inputs.plan import labelled_numbers
-from crushform_gpu._inputs.scenario import MAX_DELTA_V, Hit, Repair, Wash
+from crushform_gpu._inputs.scenario import MAX_DELTA_V, MAX_SECONDS, Hit, Repair, Wash
 from crushform_gpu._text.names import snake_case
 from crushform_gpu.kernels.state import State
 
@@ -42,9 +42,7 @@ class Script:
 
     def __init__(self, setup: Setup, state: State) -> None:
         self._setup, self._state = setup, state
-        scenario, log = setup.plan.scenario, setup.plan.assets.hit_log
-        kinds = ["impact", *(log.kinds if log else ()), *(snake_case(hit.kind) or "impact" for hit in scenario.hit)]
-        setup.words["hit_kind"] = tuple(dict.fromkeys(kinds))
+        setup.words["hit_kind"] = setup.plan.hit_kinds
         self.origin = np.zeros(len(setup.population.scenes), np.int64)  # the step at which each scene last began
         self.origins = np.zeros(1, np.int64)  # those of them that still have inputs to come
         self.draw()
@@ -87,7 +85,7 @@ class Script:
             for label, value in stated.items()
         }
         return {
-            "time": numbers["time"].clip(0),
+            "time": numbers["time"].clip(0, MAX_SECONDS),
             "scene": population.local_scene[bodies],
             "vehicle": population.vehicle[bodies],
         }, numbers
