@@ -41,7 +41,7 @@ def seal_of(end: int, sums: Array) -> bytes:
     return line.encode().ljust(SEAL_BYTES, b"\0")
 
 
-def stored_sums(stream: io.FileIO) -> tuple[int, Array] | None:
+def stored_sums(stream: io.FileIO) -> tuple[int, list[int]] | None:
     """Where HDF5's part ends, and the sums that follow it. None for format 1, and for a file that was edited."""
     head, end = _head(stream)
     length = len(range(FIRST_SUMMED, end, BLOCK_BYTES)) * _SUM.itemsize
@@ -49,7 +49,7 @@ def stored_sums(stream: io.FileIO) -> tuple[int, Array] | None:
     if not length or stream.seek(0, io.SEEK_END) != end + length or int.from_bytes(head[_HDF5_END], "little") != end:
         return None
     stream.seek(end)
-    return end, np.frombuffer(_read(stream, length), _SUM)
+    return end, np.frombuffer(_read(stream, length), _SUM).tolist()
 
 
 def matches_seal(stream: io.FileIO) -> bool:

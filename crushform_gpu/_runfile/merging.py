@@ -23,7 +23,7 @@ from crushform_gpu._runfile.writing import writing
 from crushform_gpu._tables.columns import TABLES
 from crushform_gpu._tables.words import Event
 
-SLICE_BYTES = 1 << 24
+SLICE_BYTES, _OVERHEAD_BYTES = 1 << 22, 1 << 24  # a slice is held three times over
 MOST_OPEN_FILES = 100
 REDO_ITS_SCENES = "delete it, and --resume will redo its scenes"
 _FIRST_COUNTS = ("scenes", "vehicles", "vehicles_dented", *Event.words())  # the others follow by name
@@ -40,7 +40,7 @@ def merge(
     attributes: Mapping[str, str] | None = None,
 ) -> None:
     """`batches` hold ascending runs of scenes. They are only read, so a merge that is cut short loses nothing."""
-    require_disk(output, sum(max(0, _size(path) - SLICE_BYTES) for path in batches))  # less their overheads
+    require_disk(output, sum(max(0, _size(path) - _OVERHEAD_BYTES) for path in batches))  # less their overheads
     interim: list[Path] = []
     try:
         while len(batches) > MOST_OPEN_FILES:

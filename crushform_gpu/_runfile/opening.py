@@ -25,7 +25,7 @@ _TEXTS = ("scenario", "settings", "counts", "words", "inputs/index")
 _open_files: "WeakValueDictionary[int, RunFile]" = WeakValueDictionary()
 
 
-class RunFile(h5py.File):
+class RunFile(h5py.File):  # type: ignore[misc]  # h5py has no types
     """An HDF5 file that is read through a `Source`."""
 
     def __init__(self, source: Source, **options: Any) -> None:

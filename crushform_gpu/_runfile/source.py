@@ -40,7 +40,7 @@ class Source:
             self._stream = _Stream(path)
             self.size = self._stream.seek(0, io.SEEK_END)
             stored = stored_sums(self._stream)
-        self._end, self._sums = (stored[0], stored[1].tolist()) if stored else (0, [])
+        self._end, self._sums = stored or (0, list[int]())
         self._unchecked = set(range(len(self._sums)))
         self.is_checked = stored is not None  # whether all that it gives is as it was written
 
