@@ -41,7 +41,8 @@ class Dealer:
         limits = [(self._both, most_bytes), (self._both if room.device is None else self._host, host)]
         limits += [] if room.device is None else [(self._device, _USABLE_SHARE * room.device)]
         fitting = min(int(np.searchsorted(filled, filled[first] + limit, "right")) - 1 for filled, limit in limits)
-        cut = int(min(max(fitting, first + 1), first + min(most_scenes, self._most_scenes), end))
+        batches = math.ceil((end - first) / max(fitting - first, 1))  # of like size: a small last one compiles anew
+        cut = first + int(min(math.ceil((end - first) / batches), most_scenes, self._most_scenes))
         self.give_back(range(cut, end))
         return range(first, cut)
 

@@ -22,9 +22,11 @@ from crushform_gpu._runfile.stored_plan import write_plan
 from crushform_gpu._runfile.writing import writing
 from crushform_gpu._tables.columns import TABLES
 from crushform_gpu._tables.words import Event
+from crushform_gpu.kernels.resources import host_memory
 
 SLICE_BYTES, _OVERHEAD_BYTES = 1 << 22, 1 << 24  # a slice is held three times over
-MOST_OPEN_FILES = 100
+MOST_OPEN_FILES, _FEW_OPEN_FILES = 100, 8
+_OPEN_FILE_BYTES = 5 << 20  # twice what HDF5 holds for one
 REDO_ITS_SCENES = "delete it, and --resume will redo its scenes"
 _FIRST_COUNTS = ("scenes", "vehicles", "vehicles_dented", *Event.words())  # the others follow by name
 
@@ -41,10 +43,11 @@ def merge(
 ) -> None:
     """`batches` hold ascending runs of scenes. They are only read, so a merge that is cut short loses nothing."""
     require_disk(output, sum(max(0, _size(path) - _OVERHEAD_BYTES) for path in batches))  # less their overheads
+    most_open = min(MOST_OPEN_FILES, max(_FEW_OPEN_FILES, int(host_memory().free // _OPEN_FILE_BYTES)))
     interim: list[Path] = []
     try:
-        while len(batches) > MOST_OPEN_FILES:
-            groups = [batches[first : first + MOST_OPEN_FILES] for first in range(0, len(batches), MOST_OPEN_FILES)]
+        while len(batches) > most_open:
+            groups = [batches[first : first + most_open] for first in range(0, len(batches), most_open)]
             for group in groups:
                 interim.append(group[0].with_name(f"merging-{len(interim)}.h5"))
                 with writing(interim[-1]) as file:
