@@ -1,5 +1,6 @@
 """The vehicles of some scenes as they start. A `body` is a vehicle's row here, across all those scenes."""
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -14,6 +15,7 @@ from crushform_gpu._inputs.scenario import MAX_VEHICLES
 from crushform_gpu._settings.draws import FARTHEST
 
 DRIVEN, POSED, LOGGED = range(3)  # who moves a vehicle: the engine, set_poses, or a traffic log
+MAX_CALL_ROWS, MAX_CALL_AXES = 1 << 30, 32  # NumPy broadcasts no more axes
 
 
 class Population:
@@ -159,13 +161,23 @@ class Population:
             number, limit = np.broadcast_arrays(number, self.sizes[local])
         except ValueError:
             raise InputError(f"scene {local.shape} and vehicle {number.shape} do not broadcast together") from None
+        check_call_shape(number.shape)
         if (is_unknown := (number < 0) | (number >= limit)).any():
             raise InputError(no_such("vehicle", int(number[is_unknown][0]), int(limit[is_unknown][0])))
         return np.asarray(self.starts[local] + number.astype(np.int32))
 
 
+def check_call_shape(shape: tuple[int, ...]) -> None:
+    """Of an argument of the Python API, or of several broadcast together."""
+    if len(shape) > MAX_CALL_AXES or math.prod(shape) > MAX_CALL_ROWS:
+        raise InputError(
+            f"arguments of the shape {shape} are over a call's limit of {MAX_CALL_ROWS:,} rows and {MAX_CALL_AXES} axes"
+        )
+
+
 def _whole(value: ArrayLike, what: str) -> Array:
     numbers = np.asarray(value)
+    check_call_shape(numbers.shape)
     if numbers.dtype.kind in "iu":
         return numbers
     if numbers.dtype.kind != "f" or not ((np.abs(numbers) < np.float64(2**63)).all() and (numbers % 1 == 0).all()):

@@ -1,6 +1,5 @@
 """The Python API's keyword arguments: broadcast together, checked, and turned into rows of bodies."""
 
-import math
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -11,12 +10,10 @@ import pandas as pd
 from crushform_gpu._arrays import Array, Columns, take
 from crushform_gpu._engine.inputs.device_rows import can_gather
 from crushform_gpu._errors import InputError, shown
-from crushform_gpu._inputs.population import Population
+from crushform_gpu._inputs.population import Population, check_call_shape
 from crushform_gpu._tables.reader import as_array
 from crushform_gpu.kernels.gathering import MOST_AXES
 from crushform_gpu.kernels.tensors import CudaTensor, taken
-
-MAX_CALL_ROWS, _MOST_HOST_AXES = 1 << 30, 32  # NumPy broadcasts no more axes
 
 
 class Arguments:
@@ -33,8 +30,8 @@ class Arguments:
         self.is_on_device = bool(kept)
         if missing := [name for name in required if name not in self._given]:
             raise InputError(f"{missing[0]} needs a value, not None")
-        if deep := [name for name, value in self._given.items() if value.ndim > _MOST_HOST_AXES]:
-            raise InputError(f"{deep[0]} has more than {_MOST_HOST_AXES} axes")
+        for value in self._given.values():
+            check_call_shape(value.shape)
         scene, vehicle = self._given.pop("scene", None), self._given.pop("vehicle", None)
         bodies = population.select(scene, vehicle)
         shapes = {"scene and vehicle": bodies.shape} | {name: value.shape for name, value in self._given.items()}
@@ -49,10 +46,7 @@ class Arguments:
             raise InputError(f"these do not broadcast together: {_listed(shapes)}") from None
         if has_vehicle_axis and scene is not None and scene.ndim and self.shape != bodies.shape:
             raise InputError(f"it is unclear which axis is the vehicles' in {_listed(shapes)}; give vehicle as well")
-        if (rows := math.prod(self.shape)) > MAX_CALL_ROWS:
-            raise InputError(
-                f"{_listed(shapes)} broadcast to {rows:,} rows, and a call takes at most {MAX_CALL_ROWS:,}"
-            )
+        check_call_shape(self.shape)
         self.bodies = np.broadcast_to(bodies, self.shape).astype(np.int32).ravel()
 
     def _put_scenes_first(self, bodies: Array, vehicle: Array | None) -> Array:
