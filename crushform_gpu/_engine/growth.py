@@ -7,7 +7,10 @@ import numpy as np
 from crushform_gpu._arrays import Array, Columns, distinct
 from crushform_gpu._engine.damage import Damage
 from crushform_gpu._engine.device import kept_tiles
+from crushform_gpu._engine.device.broad_phase import BroadPhase
+from crushform_gpu._engine.device.collisions import Collisions
 from crushform_gpu._engine.device.exchange import Exchange
+from crushform_gpu._engine.inputs.journal import Journal
 from crushform_gpu._engine.ledger import Ledger
 from crushform_gpu._engine.results.frames import Frames
 from crushform_gpu._engine.setup.setup import Setup
@@ -26,41 +29,53 @@ _ADVICE = "it was not begun; use fewer scenes or vehicles at once, or record les
 class Growth:
     """What comes at once is foreseen. What adds up slowly is seen in free memory, read more often as it runs out."""
 
-    def __init__(self, setup: Setup, exchange: Exchange, damage: Damage, frames: Frames, history: Ledger) -> None:
+    def __init__(
+        self, setup: Setup, exchange: Exchange, broad_phase: BroadPhase, collisions: Collisions, damage: Damage,
+        frames: Frames, events: Ledger, journal: Journal,
+    ) -> None:  # fmt: skip
         self._setup, self._counts, self._damage, self._frames = setup, exchange.counts, damage, frames
-        self._ledgers = [history, *frames.ledgers.values()]
-        lattice = budget.lattice_bytes(setup.plan) * runtime.on_cpu()  # a full GPU fails an allocation instead
-        self._first_dent, self._dent = lattice, int(lattice * _DENT_SHARE)
+        self._broad_phase, self._collisions, self._ledgers = broad_phase, collisions, [events, *frames.ledgers.values()]
+        self._journal = journal
+        vehicles, lattice = setup.population.count, budget.lattice_bytes(setup.plan)
+        self._slices = min(_MOST_SLICES, _LEAST_SLICES + 2 * vehicles * lattice)
+        self._first_dent = lattice * runtime.on_cpu()  # a full GPU fails an allocation instead
+        self._dent = int(self._first_dent * _DENT_SHARE)
         exchange.crash_bytes = self._crash = 2 * (self._dent + budget.HIT_BYTES)
-        self._slices = min(_MOST_SLICES, _LEAST_SLICES + 2 * setup.population.count * budget.lattice_bytes(setup.plan))
+        self._all_crashing = vehicles * self._crash / 2 * (setup.constants.has_neighbours and runtime.on_cpu())
+        self._is_tight = False  # they could not all crash at once, so a step's contacts are counted before it
         self._resident = resources.resident_bytes()  # when there was last room
         self._leeway = float(_SLIGHT_BYTES)  # [bytes] that may be taken before the next reading
-        self._read_at = time.monotonic() + _FIRST_PAUSE
+        self._read_at = time.monotonic() + _FIRST_PAUSE * (self._all_crashing < _SLIGHT_BYTES)
 
     def before_step(self, due: list[tuple[str, Columns]], has_frame: bool) -> None:
-        crashes = self._counts.open_crashes * self._crash  # any of them may end in this step
-        if due or has_frame or crashes > self._leeway or time.monotonic() > self._read_at:
+        if due or has_frame or self._is_tight or time.monotonic() > self._read_at:
             struck = np.concatenate([_NONE, *(rows["body"].ravel() for name, rows in due if name in _STRIKING)])
             frame = self._frames.next_bytes(struck, self._counts.flights) if has_frame else 0
-            self._require("the next step", struck, frame, min(crashes, self._setup.population.count * self._crash / 2))
+            self._require("the next step", struck, frame)
+            if self._is_tight and (crashes := self._collisions.foresee(self._broad_phase.if_stale())):
+                undented = 1 - float(self._damage.totals["is_dented"].mean())  # a pile-up's contacts dent little more
+                self._require(
+                    "the next step", struck, frame + min(crashes * self._crash, self._all_crashing) * undented
+                )
 
     def before_hits(self, struck: Array) -> None:
         self._require("this call", struck)
 
-    def _require(self, what: str, struck: Array, frame: float = 0, crashes: float = 0) -> None:
-        rows = len(struck) * budget.HIT_BYTES + frame
+    def _require(self, what: str, struck: Array, more: float = 0) -> None:
+        rows = len(struck) * budget.HIT_BYTES + more
         self._leeway -= rows + min(len(struck), self._setup.population.count) * self._first_dent
-        if self._leeway >= crashes and time.monotonic() <= self._read_at:
+        if self._leeway >= 0 and time.monotonic() <= self._read_at:
             return
         vehicles = distinct(struck)
-        needed = rows + crashes + len(vehicles) * self._first_dent
-        joined = max(self._damage.history.saving_bytes, *(own.widest_column_bytes for own in self._ledgers))
-        saving = self._slices + joined
+        needed = rows + len(vehicles) * self._first_dent
+        saving = self._slices + self._journal.saving_bytes + self._damage.history.saving_bytes
+        saving += max(own.widest_column_bytes for own in self._ledgers)
         spare, resident = resources.host_memory().free - needed - saving, resources.resident_bytes()
         if spare < 0 and len(vehicles):  # only now, since asking adds up all their hits
             relief = int(self._damage.totals["is_dented"][vehicles].sum()) * (self._first_dent - self._dent)
             needed, spare = needed - relief, spare + relief
         self._leeway = max(spare, 0) / 8  # other processes may be growing too
+        self._is_tight = max(spare, _SLIGHT_BYTES) < self._all_crashing
         if spare >= 0:
             self._resident = resident
         elif needed + resident - self._resident > _SLIGHT_BYTES:

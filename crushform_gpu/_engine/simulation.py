@@ -64,7 +64,9 @@ class Simulation:
         self.snapshot = Snapshot(setup, state, lattices, self.parts, self.shards, self.damage, *units)
         self.device_arrays = DeviceArrays(setup, state, lattices, self.damage.totals)
         self.frames = Frames(setup, state, self.snapshot)
-        self._growth = Growth(setup, exchange, self.damage, self.frames, events.history)
+        self._growth = Growth(
+            setup, exchange, self.broad_phase, self.collisions, self.damage, self.frames, events.history, self.journal
+        )
         self.is_whole = True  # until memory runs out in the middle of a step or a call
         self._is_stirred = False  # something has been done to it since the last step
         if setup.constants.has_neighbours and may_overlap(plan):

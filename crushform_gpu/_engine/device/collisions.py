@@ -79,6 +79,18 @@ class Collisions:
             self._state.claim_count = len(pairs)
         return Phase(self._collide, self._make_room_for_contacts)
 
+    def foresee(self, broad_phase: list[Phase]) -> int:
+        """On the CPU, between steps: the most crashes that the next can end. No result changes."""
+        c, state, counts = self._c, self._state, self._exchange.counts
+        state.hit_room = min(state.hit_room, _LEAST_ROOM)  # so that many more than were foreseen stall, and are checked
+        if c.tree_count:  # seeking contacts would arm their trunks
+            return int(counts.open_crashes)
+        self._exchange.run_unheard(broad_phase)
+        state.claim_count = 0
+        find_posed_contacts(c, state) if c.has_posed else find_contacts(c, state)
+        found, counts.contacts, counts.stall = counts.contacts, 0, 0
+        return int(max(found + len(self._claims), counts.open_crashes))
+
     def _collide(self) -> None:
         c, state, may_have, counts = self._c, self._state, self._exchange.may_have, self._exchange.counts
         if may_have(counts.pairs + state.claim_count):

@@ -19,7 +19,7 @@ _HostCounts = Counts.structure()
 _TALLIED = [name for name in CLEARED if name not in ("reports", "paused")]
 _NO_REPORTS, _NO_HITS = Report.rows(0), HitRow.rows(0)
 _LEAST_OUTBOX = 1 << 9  # [words]
-_PAIR_BYTES, _CONTACT_BYTES, _CHECKED_FROM = 8, 800, 1 << 24
+_PAIR_BYTES, _CONTACT_BYTES, _SAVING_BYTES, _CHECKED_FROM = 8, 800, 1 << 25, 1 << 24
 _log = logging.getLogger("crushform_gpu")
 _NOTICES = {  # given once for a world; its `counts` go on counting
     "poses_too_fast": (
@@ -100,17 +100,26 @@ class Exchange:
                 self.is_behind, self._borrowed = False, []
                 return answers
             first, counts.stall = counts.stall - 1, 0
-            make_room = phases[first].make_room
-            assert make_room is not None
-            self._require_memory()
-            make_room()
+            self._make_room(phases[first])
 
-    def _require_memory(self) -> None:
-        """For what a stalled step has found. On a CPU an allocation succeeds even if its pages cannot all be had."""
+    def run_unheard(self, phases: Sequence[Phase]) -> None:
+        """On the CPU, phases that report nothing. Earlier reports stay for the next `run`."""
+        for self._state.phase, phase in enumerate(phases):
+            phase.launch()
+            while self.counts.stall:
+                self.counts.stall = 0
+                self._make_room(phase)
+                phase.launch()
+
+    def _make_room(self, phase: Phase) -> None:
+        """On a CPU an allocation succeeds even if its pages cannot all be had, so what it is for is checked."""
         counts = self.counts
         needed = counts.pairs * _PAIR_BYTES + counts.contacts * _CONTACT_BYTES + counts.ended * self.crash_bytes
         if self._on_cpu and needed >= _CHECKED_FROM:
-            resources.require(needed, "the contacts and crashes of one step", "use fewer vehicles at once")
+            what = "the contacts and crashes of one step, with room to save,"
+            resources.require(needed + _SAVING_BYTES, what, "use fewer vehicles at once")
+        assert phase.make_room is not None
+        phase.make_room()
 
     def _fetch_in_place(self, lent: tuple[Table, Array] | None) -> Answers | None:
         state, counts = self._state, self.counts

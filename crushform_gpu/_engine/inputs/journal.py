@@ -35,6 +35,11 @@ class Journal:
         self._write_down()
         return self._ledgers
 
+    @property
+    def saving_bytes(self) -> int:
+        """A save joins a column at a time, and HDF5 packs a copy of it."""
+        return 2 * max((ledger.widest_column_bytes for ledger in self._ledgers.values()), default=0)
+
     def add(self, operation: str, rows: Columns | DeviceRows) -> None:
         if self._setup.plan.scenario.record.history:
             self._waiting.append((operation, rows, self._state.step, self.call_count))

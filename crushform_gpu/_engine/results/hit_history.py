@@ -40,7 +40,7 @@ class HitHistory:
     @property
     def saving_bytes(self) -> int:
         """What it takes to turn the latest hits into rows, and to join a column of all."""
-        return 2 * self._raw_count * HitRow.dtype.itemsize + self._ledger.widest_column_bytes
+        return 3 * self._raw_count * HitRow.dtype.itemsize + self._ledger.widest_column_bytes
 
     def end_call(self) -> None:
         self._last_call, self._recent = self._recent, []
