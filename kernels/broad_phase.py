@@ -10,6 +10,7 @@ from crushform_gpu.kernels.constants import CELL_M, Constants
 from crushform_gpu.kernels.hashing import mix, u32
 from crushform_gpu.kernels.internals import hold, ti
 from crushform_gpu.kernels.launch import Float, Int, Kernel, Row, Vector, func, short_pass, threads
+from crushform_gpu.kernels.runtime import MOST_WORDS
 from crushform_gpu.kernels.state import Grid, Mode, State, unless_stalled
 from crushform_gpu.kernels.tracks import jolt_room
 
@@ -22,6 +23,8 @@ SWEPT_ROOM_M = 0.1
 _FAT_ROOM_M = 3.0
 _LOOK_AHEAD_STEPS = 12
 _MOST_LOOK_AHEAD_M = 8.0
+_TOO_MANY_PAIRS = MOST_WORDS // 2 + 1  # for any table. Counting stops there, before it wraps
+_CROWD = 1 << 10  # bodies in a slot
 
 
 def box_around(
@@ -195,6 +198,8 @@ def _add_pair(s: State, body: Int, other: Int) -> None:
     pair = ti.atomic_add(s.counts.pairs, 1)
     if pair < s.pairs.rows:
         s.pairs[pair] = vector(ti.min(body, other), ti.max(body, other))
+    elif pair >= _TOO_MANY_PAIRS:
+        s.counts.pairs = _TOO_MANY_PAIRS
 
 
 @func
@@ -221,7 +226,10 @@ def _seek_in_grid(s: State, grid: Any, body: Int, listed: Int) -> None:
         for y in range(low[1] >> CELL_SHIFT, (high[1] >> CELL_SHIFT) + 1):
             for x in range(low[0] >> CELL_SHIFT, (high[0] >> CELL_SHIFT) + 1):
                 slot = grid_slot(grid, scene, x, y)
-                for n in range(slot.first, slot.first + slot.count):
+                count = slot.count
+                if count > _CROWD:
+                    count *= int(s.counts.pairs < _TOO_MANY_PAIRS)
+                for n in range(slot.first, slot.first + count):
                     entry = grid.entries[n]
                     # Of two listed bodies, the first finds the second.
                     if is_met_here(entry, scene, x, y, low, high) & ((entry.body > body) | (listed == 0)):

@@ -207,6 +207,12 @@ def test_a_normal_draw_of_any_width_stays_in_range(make_world):
     assert plan_of(wash=[{"time": wide}]).last_step == pytest.approx(60 * scenario.MAX_SECONDS)
 
 
+def test_an_interval_of_any_length_gives_the_first_frame_alone(make_world):
+    own = make_world(record={"interval": 1.7e308})
+    own.step(5)
+    assert own._simulation.frames.times.tolist() == [0]
+
+
 def test_what_would_leave_the_map_or_its_grid_is_refused(make_world):
     assert "the limit is 3.4e+10" in refusal(plan_of, fleet=[{"count": 10**6, "columns": 1, "spacing_m": 1e5}])
     assert "1e+5000 vehicles" in refusal(plan_of, wash=[{"time": {"sweep": list(range(10))}}] * 5000)

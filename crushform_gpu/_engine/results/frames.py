@@ -17,7 +17,7 @@ class Frames:
         self.first_step = 0  # a follower may join late
         self._setup, self._state, self._snapshot = setup, state, snapshot
         record, scenes = setup.plan.scenario.record, setup.population.scenes
-        self.interval = record.interval and max(record.interval, setup.plan.step_seconds)
+        self.interval = record.interval and max(min(record.interval, 1e30), setup.plan.step_seconds)
         is_recorded = np.full(len(scenes), True) if record.scenes is None else np.isin(scenes, record.scenes)
         self.local_scenes = np.flatnonzero(is_recorded & (record.interval is not None))
         self._bodies = setup.population.in_scenes(self.local_scenes)
