@@ -162,6 +162,8 @@ def test_reading_an_edited_run_names_a_damaged_chunk_or_text(folder, backend):
             run.displacement()
         with named(path):
             run.table("events")
+        with named(path):
+            cf.export(run, folder / "scene.vtkhdf")
     with named(path):
         cf.replay(path, folder / "seen.h5", scene=0, backend=backend)
     path.write_bytes(data.replace(b'"duration": 0.5', b'"duration": 0.7'))

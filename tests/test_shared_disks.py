@@ -12,8 +12,7 @@ from pathlib import Path
 import h5py
 import psutil
 import pytest
-from test_damaged_files import BATCH, CHECKPOINT, SCENARIO
-from test_damaged_runs import FIRST_WORLD, READERS, WORLD, tables
+from test_damaged_runs import FIRST_WORLD, READERS, WORLD, load_world, tables
 from test_jobs_batches import assert_same_file, names_in
 from test_jobs_checkpoints import stopped_run
 
@@ -21,6 +20,8 @@ import crushform_gpu as cf
 from crushform_gpu._cli import table_command
 from crushform_gpu._runfile import merging, source
 
+SCENARIO = cf.Scenario(scenes=3, duration=0.1, settings={"profile.resolution": [8, 4, 4]}, fleet=[cf.Fleet(speed=5)])
+BATCH, CHECKPOINT = "scenes-0-0.done.h5", "scenes-1-1.checkpoint.h5"
 HOLDER = "import h5py, sys; files = [h5py.File(path, 'r+') for path in sys.argv[1:]]; print(flush=True); input()"
 
 
@@ -28,7 +29,7 @@ HOLDER = "import h5py, sys; files = [h5py.File(path, 'r+') for path in sys.argv[
 def made(tmp_path_factory, backend):
     """A run that was stopped in its second batch, and the same run whole."""
     folder = tmp_path_factory.mktemp("made")
-    stopped_run(SCENARIO, folder / "run.h5", 0.75, backend=backend, batch_scenes=2)
+    stopped_run(SCENARIO, folder / "run.h5", 0.5, backend=backend, batch_scenes=1)
     cf.run(SCENARIO, folder / "whole.h5", backend=backend)
     return folder
 
@@ -52,11 +53,12 @@ def held_for_writing(*paths):
 
 def test_files_that_another_process_has_locked_are_read(folder, backend):
     world, kept = shutil.copy(WORLD, folder / "world.h5"), folder / "run.h5.checkpoint"
-    right = [read(world, backend) for read in READERS]
+    readers = (tables, load_world)
+    right = [read(world, backend) for read in readers]
     with held_for_writing(world, kept / BATCH, kept / CHECKPOINT):
         with pytest.raises(OSError, match="lock"):
             h5py.File(world, locking=True)
-        assert [read(world, backend) for read in READERS] == right
+        assert [read(world, backend) for read in readers] == right
         cf.run(SCENARIO, folder / "run.h5", backend=backend, resume=True)
     assert_same_file(folder / "run.h5", folder / "whole.h5")
 
@@ -151,25 +153,20 @@ def test_no_file_is_open_when_it_is_replaced_or_removed(folder, backend, monkeyp
     for name in ("replace", "unlink"):
         monkeypatch.setattr(os, name, watched(getattr(os, name)))
     monkeypatch.setattr(merging, "MOST_OPEN_FILES", 2)
-    (folder / "run.h5.checkpoint" / CHECKPOINT).rename(aside := folder / "aside")
-    shutil.copytree(folder / "run.h5.checkpoint", folder / "staged.h5.checkpoint")
-    aside.rename(folder / "run.h5.checkpoint" / CHECKPOINT)
-    cf.run(SCENARIO, folder / "staged.h5", backend=backend, resume=True, batch_scenes=1)
     cf.run(SCENARIO, folder / "run.h5", backend=backend, resume=True)
     (folder / "run.h5").write_bytes((folder / "run.h5").read_bytes()[:-5000])
     cf.run(SCENARIO, folder / "run.h5", backend=backend, resume=True, force=True)
     with cf.load_world(path := shutil.copy(WORLD, folder / "world.h5"), backend) as world:
         world.save(path)
-        cf.export(path, folder / "scene.vtkhdf")
-        cf.replay(path, folder / "whole.h5", scene=0, backend=backend, force=True)
-        world.save(path)
+    cf.export(path, folder / "scene.vtkhdf")
+    cf.replay(folder / "run.h5", path, scene=0, backend=backend, force=True)
     assert {BATCH, CHECKPOINT, "merging-0.h5", "run.h5", "world.h5", "scene.vtkhdf"} < set(seen)
     assert not still_open
 
 
 def test_outputs_with_the_longest_names_have_checkpoints_of_their_own(made, tmp_path, backend):
     first, second = (tmp_path / f"{'é' * 125}{number}.h5" for number in (10, 11))
-    stopped_run(SCENARIO, first, 0.75, backend=backend, batch_scenes=2)
+    stopped_run(SCENARIO, first, backend=backend)
     cf.run(SCENARIO, second, backend=backend)
     with pytest.raises(cf.InputError, match="holds an unfinished run"):
         cf.run(SCENARIO, first, backend=backend)

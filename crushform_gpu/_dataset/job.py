@@ -81,8 +81,6 @@ def dataset(
 
                 return _write(source, bodies, folder, recipe, int(workers), force, after_each)
         except OSError as error:
-            if not error.errno:  # HDF5's, and not the system's
-                raise
             raise unwritable(folder.path, error, "the same command goes on from here") from None
 
 

@@ -28,10 +28,8 @@ def block_sums(stream: io.FileIO, end: int) -> Array:
     """The CRC-32 of the bytes from `FIRST_SUMMED` to each block's end. The last is that of all up to `end`."""
     sums, crc = [], 0
     stream.seek(FIRST_SUMMED)
-    for start in range(FIRST_SUMMED, end, 16 * BLOCK_BYTES):
-        data = memoryview(_read(stream, min(16 * BLOCK_BYTES, end - start)))
-        for first in range(0, len(data), BLOCK_BYTES):
-            sums.append(crc := zlib.crc32(data[first : first + BLOCK_BYTES], crc))
+    for start in range(FIRST_SUMMED, end, BLOCK_BYTES):
+        sums.append(crc := zlib.crc32(_read(stream, min(BLOCK_BYTES, end - start)), crc))
     return np.array(sums, _SUM)
 
 

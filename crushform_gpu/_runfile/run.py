@@ -29,6 +29,8 @@ _Read = TypeVar("_Read")
 
 
 def _names_damage(method: Callable[Concatenate["Run", _Given], _Read]) -> Callable[Concatenate["Run", _Given], _Read]:
+    """Also for what views call while they write, so that HDF5's OSError is not taken for the output's."""
+
     @wraps(method)
     def checked(run: "Run", /, *arguments: _Given.args, **keywords: _Given.kwargs) -> _Read:
         with run._open_file.blamed():
@@ -128,6 +130,7 @@ class Run(Reader):
     def _words(self) -> Mapping[str, tuple[str, ...]]:
         return {name: tuple(words) for name, words in json.loads(self._file["words"][()]).items()}
 
+    @_names_damage
     def _frame(self, time: float | None, scenes: Array | None) -> float | None:
         """The recorded time that `time` means, or None for the end. Refuses one that these scenes do not have."""
         _check_time(time)
@@ -155,6 +158,7 @@ class Run(Reader):
         """[s] a moment after the stamp of the step that `time` means, as `_frame` rounds it."""
         return time + self._plan.step_seconds / 2
 
+    @_names_damage
     def _stored(
         self, table: str, time: float | None, scenes: Array | None, only: tuple[str, ...] | None = None
     ) -> Columns:
@@ -183,6 +187,7 @@ class Run(Reader):
     def _index_columns(self) -> dict[str, Array]:
         return {}
 
+    @_names_damage
     def _column(self, group: h5py.Group, name: str) -> Array:
         """A column that rows are looked up by. It is kept, since a film asks for it at every frame."""
         dataset = group[name]
@@ -202,6 +207,7 @@ class Run(Reader):
             is_own if frame is None else is_own & (self._column(group, "time") <= frame + 1e-9)
         )
 
+    @_names_damage
     def _lattice(self, body: int, time: float | None) -> Array:
         layout = self._plan.kinds[self._population.kind[body]].layout
         group, rows = self._latest_rows(f"lattice/{layout.name}", body, time)
@@ -209,6 +215,7 @@ class Run(Reader):
             return np.zeros((*layout.resolution, 4), np.float32)
         return np.concatenate([group["displacement"][rows[-1]], group["scratch"][rows[-1]][..., None]], axis=-1)
 
+    @_names_damage
     def _part_lattices(self, body: int, time: float | None) -> dict[int, Array]:
         """By part number, the lattice (nx, ny, nz, 4) that each part last came off with, filled in its own cells."""
         layout, lattices = self._plan.kinds[self._population.kind[body]].layout, {}

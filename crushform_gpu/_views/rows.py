@@ -42,7 +42,8 @@ def rows_of(run: Run, table: str, bodies: Array, time: float | None, only: tuple
     first, last = (int(found[0]), int(found[-1]) + 1) if len(found) else (0, 0)
 
     def read(name: str) -> Array:
-        return group[name][first:last][found - first].astype(TABLES[table][name].dtype)
+        with run._file.blamed():
+            return group[name][first:last][found - first].astype(TABLES[table][name].dtype)
 
     columns = {name: read_column(table, name, name in group, read) for name in only or TABLES[table]}
     return columns | {"body": body[is_asked]}
