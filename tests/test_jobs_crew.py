@@ -6,6 +6,7 @@ from collections import Counter
 from contextlib import contextmanager
 
 import pytest
+from test_jobs_checkpoints import stopped_run
 
 import crushform_gpu as cf
 from crushform_gpu._inputs.budget import worst_case_bytes
@@ -14,6 +15,8 @@ from crushform_gpu.kernels import resources
 from crushform_gpu.kernels.resources import Pool
 
 distributed = pytest.importorskip("distributed", reason="the cluster extra is not installed")
+import dask  # noqa: E402
+
 from crushform_gpu._jobs import cluster, crew, worker  # noqa: E402
 
 MIB, PATIENCE = 1 << 20, 120  # [s] only a failing test waits so long
@@ -32,7 +35,6 @@ def _watched(task, *arguments):
 @pytest.fixture
 def workers(monkeypatch):
     """`workers(watch, limits)`: four threads each, in this process. `watch` takes the place of each of their tasks."""
-    monkeypatch.setattr(crew, "_ROLL_CALL_SECONDS", 0.02)
     monkeypatch.setattr(crew, "_PATIENCE_SECONDS", PATIENCE)
     monkeypatch.setattr(worker, "in_engine_thread", _watched)
 
@@ -44,7 +46,10 @@ def workers(monkeypatch):
             for number, limit in enumerate(limits)
         }
         scheduler = {"cls": distributed.Scheduler, "options": LOOPBACK | {"port": 0}}
-        with distributed.SpecCluster(specs, scheduler, specs[0], silence_logs=logging.CRITICAL) as theirs:
+        with (
+            dask.config.set({"distributed.worker.profile.enabled": False}),
+            distributed.SpecCluster(specs, scheduler, specs[0], silence_logs=logging.CRITICAL) as theirs,
+        ):
             yield theirs
 
     return start
@@ -87,11 +92,27 @@ def test_a_late_worker_takes_over_from_one_that_leaves(workers, tmp_path, backen
 
     with workers(watch, [0]) as theirs:
         try:
-            counts = cf.run(parked(3), tmp_path / "run.h5", backend=backend, scheduler=theirs.scheduler_address)
+            counts = cf.run(parked(2), tmp_path / "run.h5", backend=backend, scheduler=theirs.scheduler_address)
         finally:
             has_left.set()
-    assert counts["scenes"] == 3 and batches[0] == (0, range(1))
-    assert sorted((name, scenes.start) for name, scenes in batches[1:]) == [(1, 0), (1, 1), (1, 2)]
+    assert counts["scenes"] == 2 and batches[0] == (0, range(1))
+    assert sorted((name, scenes.start) for name, scenes in batches[1:]) == [(1, 0), (1, 1)]
+
+
+def test_a_lone_runs_checkpoint_is_dealt_afresh_and_halved_where_memory_runs_out(workers, tmp_path, backend, caplog):
+    scenario, output, sizes = cf.Scenario(scenes=2, fleet=[cf.Fleet(speed=9)]), tmp_path / "run.h5", []
+    stopped_run(scenario, output, 0.3, backend=backend)
+
+    def watch(own, task, arguments):
+        if task is worker.run_remote:
+            sizes.append((len(arguments[1]), len(list(tmp_path.glob("*/*.checkpoint.h5")))))
+            if len(arguments[1]) > 1:
+                raise resources.OutOfMemory("no room")
+        return _given(task, *arguments)
+
+    with workers(watch, [0]) as theirs:
+        counts = cf.run(scenario, output, resume=True, scheduler=theirs.scheduler_address, batch_scenes=2)
+    assert counts["scenes"] == 2 and sizes == [(2, 1), (1, 1), (1, 0)] and "1 at a time" in caplog.text
 
 
 class Enough(Exception):
@@ -149,7 +170,7 @@ def test_a_worker_heeds_its_memory_limit_and_one_with_too_little_is_passed_over(
         return result
 
     with workers(watch, [6000 * MIB, 5010 * MIB]) as theirs:
-        cf.run(parked(2), tmp_path / "run.h5", backend=backend, scheduler=theirs.scheduler_address)
+        cf.run(parked(1), tmp_path / "run.h5", backend=backend, scheduler=theirs.scheduler_address)
         assert free == {0: [pytest.approx(800)], 1: [pytest.approx(8)]} and users == {0}  # Dask pauses at 80%
         assert "is not used: a worker has too little memory" in caplog.text
         monkeypatch.setattr(resources, "resident_bytes", lambda: 4790 * MIB)

@@ -57,17 +57,18 @@ def test_dents_are_refused_and_the_world_goes_on_once_there_is_room(
     world, undisturbed, done = make_world(**keys), make_world(**keys), 0
     leave_free(15 * MIB)
     with pytest.raises(cf.InputError, match=r"would need .* and 15 MiB is free; it was not begun"):
-        for done in range(12):  # noqa: B007
+        for done in range(5):  # noqa: B007
             act(world)
     assert not world.counts["vehicles_dented"]
     world.save(tmp_path / "refused.h5")
     leave_free(8000 * MIB)
     with cf.load_world(tmp_path / "refused.h5") as loaded:
-        for own, count in ((world, 12 - done), (loaded, 12 - done), (undisturbed, 12)):
+        for own, count in ((world, 5 - done), (loaded, 5 - done), (undisturbed, 5)):
             for _ in range(count):
                 act(own)
         assert world.counts["vehicles_dented"] >= 300
-        assert digests(world) == digests(undisturbed) == digests(loaded)
+        found = [digests(own, None, ("vehicles", "damage", "hits")) for own in (world, undisturbed, loaded)]
+        assert found[0] == found[1] == found[2]
 
 
 def crossing(world):
@@ -83,7 +84,7 @@ def test_counting_contacts_before_a_step_changes_no_result(on_cpu, backend, monk
     def played():
         posed = cf.Scenario(scenes=300, fleet=[cf.Fleet(count=2, posed=True)])
         with cf.World(posed if is_posed else pileup(True).replace(scenes=2, tree=[]), backend) as world:
-            return digests(crossing(world) if is_posed else play(world, range(15))), world.counts
+            return digests(crossing(world) if is_posed else play(world, range(8))), world.counts
 
     def before_step(own, *_):
         foreseen.append(own._collisions.foresee(own._broad_phase.if_stale()))

@@ -60,7 +60,7 @@ def least_bytes(plan: Plan, scene_count: int) -> int:
 def require_memory(plan: Plan, scene_count: int) -> None:
     needed = least_bytes(plan, scene_count)
     what = f"{scene_count:,} scenes" if scene_count > 1 else "a scene"
-    advice = "`crushform run` takes them in batches" if scene_count > 1 else "split it into smaller scenes"
+    advice = "take fewer at once, as `crushform run` does" if scene_count > 1 else "split it into smaller scenes"
     resources.require(needed, f"{plan.where}: {what} of {plan.scene_sizes.max():,} vehicles", advice)
 
 

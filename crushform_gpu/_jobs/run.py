@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from crushform_gpu._errors import InputError
-from crushform_gpu._files import check_output, claimed, remove_stale_temporaries, require_disk, usable_path
+from crushform_gpu._files import check_output, claimed, require_disk, usable_path
 from crushform_gpu._inputs.budget import least_bytes, least_frame_bytes, require_frames, require_memory
 from crushform_gpu._inputs.checks import checked_plan
 from crushform_gpu._inputs.scenario import Scenario
@@ -56,7 +56,6 @@ def run(
     if scheduler is None:
         require_memory(plan, 1)
     with claimed(path):
-        remove_stale_temporaries(path)
         folder = CheckpointFolder(path, plan)
         if _has_work_left(folder, backend, force, resume):
             require_disk(path, least_frame_bytes(plan, plan.last_step), InputError)
