@@ -108,3 +108,20 @@ def test_without_the_library_the_extra_is_named(tmp_path: Path, monkeypatch: pyt
     monkeypatch.setitem(sys.modules, "commonroad.common.file_reader", None)
     with pytest.raises(InputError, match=r"\.\[commonroad\]"):
         of_tracks(tmp_path, "<commonRoad/>")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (r"(<orientation>\s*<exact>)[^<]*", r"\g<1>1e30", "<orientation> holds '1e30', which is past the limit"),
+        (r"(<time>\s*<exact>)15", r"\g<1>" + "9" * 400, "<time> holds '999"),
+        (r'timeStepSize="[^"]*', 'timeStepSize="1e99', "timeStepSize is 1e"),
+        ("<length>4.5</length>", r"\g<0><orientation>1,5</orientation>", r"line \d+: orientation is '1,5'"),
+    ],
+    ids=["endless turns", "huge step", "huge step size", "decimal comma"],
+)
+def test_numbers_that_the_library_does_not_check(
+    tmp_path: Path, scenario: str, old: str, new: str, message: str
+) -> None:
+    with pytest.raises(InputError, match=f"tracks.*{message}"):
+        of_tracks(tmp_path, re.sub(old, new, scenario))

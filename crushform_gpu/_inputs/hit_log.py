@@ -9,12 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from crushform_gpu._arrays import Array, Columns
-from crushform_gpu._errors import InputError, unknown_name
+from crushform_gpu._errors import InputError, shown, unknown_name
 from crushform_gpu._models.model import SIDES
 from crushform_gpu._text.csv_table import CsvTable, open_table
 from crushform_gpu._text.names import snake_case
 from crushform_gpu._text.rows import Rows, TextColumn
 
+_MOST_LISTED = 30
 _POINT = ("x_cm", "y_cm", "z_cm")
 _DIRECTION = ("dx", "dy", "dz")
 _SLIDE = ("slide_x", "slide_y", "slide_z")
@@ -111,11 +112,13 @@ def read_hit_log(path: Path) -> HitLog:
 def _check_header(table: CsvTable) -> None:
     table.require("time", "delta_v")
     absent = [name for name in (*_NUMBERS, *_WORDS) if name not in table.names]
+    unknown = [name for name in table.names if name and name not in (*_NUMBERS, *_WORDS, *_RESULTS)]
     ignored = []
-    for name in table.names:
-        if name and name not in (*_NUMBERS, *_WORDS, *_RESULTS):
-            nearest = difflib.get_close_matches(snake_case(name), absent, n=1, cutoff=0.7)
-            ignored.append(f"{name!r} (did you mean {nearest[0]!r}?)" if nearest else repr(name))
+    for name in unknown[:_MOST_LISTED]:
+        nearest = difflib.get_close_matches(snake_case(name), absent, n=1, cutoff=0.7)
+        ignored.append(f"{shown(name)} (did you mean {nearest[0]!r}?)" if nearest else shown(name))
+    if len(unknown) > _MOST_LISTED:
+        ignored.append(f"and {len(unknown) - _MOST_LISTED:,} more")
     if ignored:
         logging.getLogger("crushform_gpu").warning(
             "%s: ignoring the column%s %s", table.path, "s" * (len(ignored) > 1), ", ".join(ignored)

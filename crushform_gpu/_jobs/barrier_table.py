@@ -22,6 +22,7 @@ from crushform_gpu._text.csv_table import open_table, read_columns
 LEAST_TESTS = 3
 FASTEST_TEST = 60.0  # [m/s]
 _LEAST_STATIONS = 3
+_DEEPEST_CM = 1e5  # past what any model's length allows at even one station
 _NOT_FRONTAL = re.compile(r"\s*\d\d?-?[LRBTU]", re.IGNORECASE)  # a deformation code: the clock hour, then the side
 
 
@@ -68,6 +69,10 @@ def read_barrier_tests(path: Path) -> BarrierTests:
     tests.refuse(
         (tests.speed < 0) | (tests.speed > FASTEST_TEST),
         f"{next(iter(factors))} must be from 0 to {FASTEST_TEST * 3.6:g} km/h; does its name give the right unit?",
+    )
+    tests.refuse(
+        (np.abs(tests.crush_cm) > _DEEPEST_CM).any(axis=1),
+        f"a station's crush must be within {_DEEPEST_CM:,.0f} cm; does its name give the right unit?",
     )
     tests.refuse(tests.mean_cm <= 0, "the mean crush is not above 0; crush is measured inwards")
     if len(tests.line) < LEAST_TESTS:

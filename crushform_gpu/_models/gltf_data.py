@@ -77,8 +77,11 @@ class GltfData:
     def _strided(self, source: Json, component: int, count: int, width: int) -> Array:
         dtype = np.dtype(_COMPONENTS[component])
         stride = self.tree["bufferViews"][source["bufferView"]].get("byteStride") or dtype.itemsize * width
-        view = self._view(source["bufferView"])
-        return np.ndarray((count, width), dtype, view, source.get("byteOffset", 0), (stride, dtype.itemsize))
+        view, start = self._view(source["bufferView"]), source.get("byteOffset", 0)
+        # NumPy does not check an empty buffer, and would read whatever lies in memory behind it.
+        if count and (min(start, stride) < 0 or start + (count - 1) * stride + width * dtype.itemsize > len(view)):
+            raise ValueError(f"an accessor reaches outside the {len(view):,} bytes of its buffer view")
+        return np.ndarray((count, width), dtype, view, start, (stride, dtype.itemsize))
 
     def accessor(self, index: int) -> Array:
         accessor = self.tree["accessors"][index]

@@ -21,6 +21,7 @@ from crushform_gpu._models.read_gltf import read_gltf
 from crushform_gpu._models.read_obj import read_obj
 
 MESH_SUFFIXES = (".glb", ".gltf", ".obj", ".dae", ".stl", ".ply", ".off")
+_MAX_COORDINATE = float(np.finfo(np.float32).max)  # its fourth power, in an area's norm, fits in float64
 
 
 def read_mesh_file(path: Path) -> MeshFile:
@@ -77,7 +78,11 @@ def _checked(piece: Piece, path: Path) -> Piece:
     corners = piece.vertices[piece.faces]
     if not np.isfinite(corners).all():
         raise InputError(f"{path}: mesh {piece.name!r} has a coordinate that is NaN or infinite")
-    material = replace(piece.material, name=_storable(piece.material.name))
+    if max(corners.max(), -corners.min()) > _MAX_COORDINATE:
+        raise InputError(f"{path}: mesh {piece.name!r} has a coordinate past the limit of {_MAX_COORDINATE:.1e}")
+    given = piece.material
+    metallic, roughness = (value if np.isfinite(value) else 1.0 for value in (given.metallic, given.roughness))
+    material = replace(given, name=_storable(given.name), metallic=metallic, roughness=roughness)
     piece = replace(piece, name=_storable(piece.name), nodes=tuple(map(_storable, piece.nodes)), material=material)
     is_collapsed = (corners == np.roll(corners, 1, axis=1)).all(axis=2).any(axis=1)
     return replace(piece, uv=None if piece.uv is None else np.nan_to_num(piece.uv)).with_faces(

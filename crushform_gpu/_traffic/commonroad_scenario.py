@@ -11,16 +11,19 @@ import numpy as np
 from defusedxml import ElementTree
 
 from crushform_gpu._arrays import Array
-from crushform_gpu._errors import InputError
+from crushform_gpu._errors import InputError, shown
 from crushform_gpu._text.rows import Rows, TextColumn
 from crushform_gpu._text.text import open_text
 from crushform_gpu._traffic.layouts import Layout
 from crushform_gpu._traffic.notices import Notices, listed
 from crushform_gpu._traffic.spec import TrackColumns
 from crushform_gpu._traffic.track_source import TrackSource
-from crushform_gpu._traffic.xml_rows import elements
+from crushform_gpu._traffic.xml_rows import elements, number
 
 MAX_CHARACTERS = 200_000_000  # the library holds the whole document in memory
+_MAX_NUMBER = 1e30
+# By tag. The library takes turns off an angle one at a time, and keeps a time as an integer of any size.
+_MOST = {"orientation": 1e5, "hitchAngle": 1e5, "time": _MAX_NUMBER}
 _OBSTACLES = ("obstacle", "staticObstacle", "dynamicObstacle")
 _STATE = ("time", "x", "y", "heading", "speed")
 _BOX = ("length", "width", "centre_x", "centre_y")
@@ -35,6 +38,13 @@ def open_commonroad(path: Path, notices: Notices) -> TrackSource:
     # This pass also refuses entities, before the library sees any.
     lines = {one.attributes.get("id"): one.line for one in elements(path) if one.tag in _OBSTACLES and one.depth == 1}
     document = re.sub(r"^\s*<\?xml.*?\?>", "", text, flags=re.S).encode()
+    try:
+        root = ElementTree.fromstring(document)
+    except ElementTree.ParseError as error:  # unlike that pass, it heeds namespaces
+        raise InputError(f"{path}: not valid XML: {error}") from None
+    _check_sizes(root, path)
+    turns = _shape_poses(root, path, lines)
+    del root  # the library builds its own
     scenario, problems, boxes = _read(path, document)
     if problems.planning_problem_dict:
         notices.add(path, "the ego vehicle of a planning problem has no trajectory, so it is left out")
@@ -43,7 +53,6 @@ def open_commonroad(path: Path, notices: Notices) -> TrackSource:
     if unsure := [str(name) for name, own in states.items() if not len(own)]:
         notices.add(path, f"obstacles whose states are sets or intervals are left out ({listed(unsure)})")
     last_step = max([1, *(own[:, 0].max() for own in states.values() if len(own))])
-    turns = _shape_poses(document)
     blocks, types = [np.zeros((0, len(_STATE) + len(_BOX)))], []
     for name, own in states.items():
         obstacle = obstacles[name]
@@ -80,8 +89,8 @@ def _read(path: Path, document: bytes) -> tuple[Any, Any, dict[int, list[float]]
                 boxes[obstacle.obstacle_id] = [*(high - low), *(high + low) / 2]
     except Exception as error:  # the library checks little, so a bad file fails in it in any way
         raise InputError(f"{path}: commonroad-io cannot read it: {type(error).__name__}: {str(error)[-200:]}") from None
-    if not 0 < scenario.dt < math.inf:
-        raise InputError(f"{path}: timeStepSize is {scenario.dt:g}; it must be above 0")
+    if not 1 / _MAX_NUMBER < scenario.dt < _MAX_NUMBER:
+        raise InputError(f"{path}: timeStepSize is {shown(scenario.dt)}; it must be above 0, in seconds")
     return scenario, problems, boxes
 
 
@@ -108,10 +117,24 @@ def _speed(state: Any) -> float:
     return _exact(state, "velocity") if math.isnan(_exact(state, "velocity_y")) else math.nan
 
 
-def _shape_poses(document: bytes) -> dict[str, list[float]]:
+def _check_sizes(root: Any, path: Path) -> None:
+    for tag, most in _MOST.items():
+        for text in (text.strip() for element in root.iter(tag) for text in element.itertext()):
+            try:
+                size = abs(float(text))
+            except ValueError:  # the library names what is no number
+                continue
+            if size > most:
+                raise InputError(f"{path}: <{tag}> holds {shown(text)}, which is past the limit of {most:g}")
+
+
+def _shape_poses(root: Any, path: Path, lines: dict[str | None, int]) -> dict[str, list[float]]:
     """The x, y and orientation that the format lets a rectangle have of its own, and that the library drops."""
     return {
-        obstacle.get("id"): [float(shape.findtext(part) or 0) for part in ("center/x", "center/y", "orientation")]
-        for obstacle in ElementTree.fromstring(document)
+        obstacle.get("id"): [
+            number(shape.findtext(part) or "0", part, path, lines.get(obstacle.get("id"), 1))
+            for part in ("center/x", "center/y", "orientation")
+        ]
+        for obstacle in root
         if obstacle.tag in _OBSTACLES and (shape := obstacle.find("shape/rectangle")) is not None
     }

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from crushform_gpu._arrays import Columns, row_count, take
-from crushform_gpu._errors import InputError, unknown_name
+from crushform_gpu._errors import InputError, shown, unknown_name
 from crushform_gpu._text.names import name_key
 from crushform_gpu._traffic.boxes import norm
 from crushform_gpu._traffic.collision_log import no_collisions, read_collision_log
@@ -31,6 +31,7 @@ from crushform_gpu._traffic.tracks import Tracks
 from crushform_gpu._traffic.vehicle_types import Catalogue
 
 _MIN_SHIFT_M = 5.0  # more than a track that coasts on is ever off
+_ID_CHARACTERS, _ALL_ID_CHARACTERS = 250, 250_000_000  # an id may have the first, or its share of the second
 _log = logging.getLogger("crushform_gpu")
 
 
@@ -52,8 +53,21 @@ def compile_traffic(spec: Traffic, base: Path, *, with_poses: bool) -> list[Traf
             scenes += run.with_tracks(track_path, spec) if track_path else [run.of_log(path)]
     finally:
         notices.give()  # a guess may also explain a refusal
+    _check_ids(scenes)
     _give_type_notices(spec, catalogues, routes)
     return scenes
+
+
+def _check_ids(scenes: list[TrafficScene]) -> None:
+    """A run file stores every id at the length of the longest."""
+    count = sum(row_count(scene.vehicles) for scene in scenes)
+    limit = max(_ID_CHARACTERS, _ALL_ID_CHARACTERS // max(count, _ID_CHARACTERS))
+    for scene in scenes:
+        if len(longest := max(scene.vehicles["name"], key=len, default="")) > limit:
+            raise InputError(
+                f"{scene.source}: the id {shown(longest)} is longer than the limit of {limit:,} characters for a run"
+                f" of {count:,} vehicles"
+            )
 
 
 def _find(patterns: Sequence[str], base: Path, key: str, *kinds: Kind) -> list[Path]:

@@ -3,6 +3,7 @@
 import logging
 from pathlib import Path
 
+from crushform_gpu._errors import shown
 from crushform_gpu._text.cut_rows import OnCut
 
 _log = logging.getLogger("crushform_gpu")
@@ -30,4 +31,4 @@ class Notices:
 
 def listed(names: list[str]) -> str:
     """The first few names, for a message."""
-    return ", ".join(repr(name) if name else "(unnamed)" for name in names[:10]) + ", ..." * (len(names) > 10)
+    return ", ".join(shown(name) if name else "(unnamed)" for name in names[:10]) + ", ..." * (len(names) > 10)

@@ -59,7 +59,8 @@ def _jumps(raw: Columns, track: Array, suspicion: Array, metres: float) -> Array
     """Of each move that is far faster than its track's others, the end with the greater suspicion."""
     seconds, moved = np.diff(raw["time"]), np.hypot(np.diff(raw["x"]), np.diff(raw["y"])) * metres
     is_move = (np.diff(track) == 0) & (seconds > 0)
-    speed = moved / np.where(is_move, seconds, np.nan)
+    with np.errstate(over="ignore"):  # an endless speed is a jump too
+        speed = moved / np.where(is_move, seconds, np.nan)
     ordinary = np.where(suspicion[1:] + suspicion[:-1] == 0, speed, np.nan)
     top = pd.Series(ordinary).groupby(track[1:]).transform("max").to_numpy()
     jumps = speed > np.fmin(2 * top + _JUMP_SPEED, MAX_SPEED)

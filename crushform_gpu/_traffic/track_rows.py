@@ -14,6 +14,7 @@ from crushform_gpu._traffic.segments import MAX_COORDINATE_M, SPEED_CAP, check_t
 from crushform_gpu._traffic.spec import MAX_VEHICLE_SIZE_M
 from crushform_gpu._traffic.track_source import METRES, METRES_PER_SECOND, PER_SECOND, TrackSource
 
+_HUGE_HEADING = 1e30  # as a sentinel, such as the largest float, is
 _CODED = ("id", "type", "scene")
 _NUMBERS = ("time", "x", "y", "heading", "vx", "vy", "speed", "length", "width", "centre_x", "centre_y")
 
@@ -77,15 +78,18 @@ def _converted(raw: Columns, source: TrackSource, ids: list[str]) -> Columns:
     for field in ("x", "y"):
         rows.filled(names[field])
         rows.refuse(np.abs(metres(field)) > MAX_COORDINATE_M, "it is too large", names[field])
+    for field in ("centre_x", "centre_y"):
+        rows.refuse(np.abs(raw[field]) > MAX_COORDINATE_M, "it is too large", names.get(field))
     for field in ("length", "width"):
         cause = f"it must be from 0 to {MAX_VEHICLE_SIZE_M:g} m; see traffic.columns.length_unit"
         rows.refuse((raw[field] < 0) | (metres(field) > MAX_VEHICLE_SIZE_M), cause, names.get(field))
+    is_no_heading = np.isin(raw["heading"], SENTINELS) | (np.abs(raw["heading"]) > _HUGE_HEADING)
     return {
         "time": check_times(rows, rows.filled(names["time"])),
         "position_m": np.stack([metres("x"), metres("y")], axis=1),
         "velocity": np.stack([speed("vx"), speed("vy")], axis=1),
         "speed": speed("speed"),
-        "heading": np.where(np.isin(raw["heading"], SENTINELS), np.nan, raw["heading"]),
+        "heading": np.where(is_no_heading, np.nan, raw["heading"]),
         "size": np.stack([metres("length"), metres("width")], axis=1),
         "to_centre_m": np.stack([raw["centre_x"], raw["centre_y"]], axis=1),
         **{field: raw[field] for field in ("line", *_CODED)},
