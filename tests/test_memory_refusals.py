@@ -1,5 +1,7 @@
 """What memory cannot hold is refused before it changes anything, or is run in smaller batches."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import test_jobs_batches
@@ -19,7 +21,7 @@ busy = test_jobs_batches.busy
 @pytest.fixture
 def leave_free(monkeypatch):
     """Sets free memory, and has a world read it at every step and call."""
-    monkeypatch.setattr(growth, "_FIRST_PAUSE", -1)
+    monkeypatch.setattr(growth, "_SHORTEST_PAUSE", -1)
     monkeypatch.setattr(growth, "_LONGEST_PAUSE", -1)
     return lambda free: monkeypatch.setattr(resources, "_host_pools", lambda: [resources.Pool("memory", free)])
 
@@ -121,7 +123,7 @@ def test_slow_growth_is_refused_but_a_world_that_does_not_grow_runs_on(make_worl
 
 
 def test_ordinary_steps_and_hits_do_not_read_memory(make_world, monkeypatch):
-    monkeypatch.setattr(growth.time, "monotonic", lambda: 0)
+    monkeypatch.setattr(growth, "time", SimpleNamespace(monotonic=lambda: 0))
     world, readings = make_world(**crashing(scenes=4)), []
     monkeypatch.setattr(resources, "host_memory", lambda: readings.append(1))
     for _ in range(20):

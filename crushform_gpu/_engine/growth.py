@@ -19,8 +19,8 @@ from crushform_gpu.kernels import resources, runtime
 
 _LEAST_SLICES, _MOST_SLICES = 8 << 20, 48 << 20  # [bytes] in which a file is written
 _SLIGHT_BYTES = 4 << 20  # a world that has grown by less is never refused
-_FASTEST_GROWTH, _LONGEST_PAUSE = 4e9, 1.0  # [bytes/s], [s]
-_FIRST_PAUSE = 0.01  # [s]
+_FASTEST_GROWTH = 4e9  # [bytes/s]
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.01, 1.0  # [s] between readings
 _DENT_SHARE = 1 / 3  # of a lattice: the tiles of a crash or a further hit, with their shards
 _NONE, _STRIKING = np.zeros(0, np.int32), ("hits", "crashes")
 _ADVICE = "it was not begun; use fewer scenes or vehicles at once, or record less"
@@ -45,7 +45,7 @@ class Growth:
         self._is_tight = False  # they could not all crash at once, so a step's contacts are counted before it
         self._resident = resources.resident_bytes()  # when there was last room
         self._leeway = float(_SLIGHT_BYTES)  # [bytes] that may be taken before the next reading
-        self._read_at = time.monotonic() + _FIRST_PAUSE * (self._all_crashing < _SLIGHT_BYTES)
+        self._read_at = time.monotonic() + _SHORTEST_PAUSE * (self._all_crashing < _SLIGHT_BYTES)
 
     def before_step(self, due: list[tuple[str, Columns]], has_frame: bool) -> None:
         if due or has_frame or self._is_tight or time.monotonic() > self._read_at:
@@ -54,9 +54,8 @@ class Growth:
             self._require("the next step", struck, frame)
             if self._is_tight and (crashes := self._collisions.foresee(self._broad_phase.if_stale())):
                 undented = 1 - float(self._damage.totals["is_dented"].mean())  # a pile-up's contacts dent little more
-                self._require(
-                    "the next step", struck, frame + min(crashes * self._crash, self._all_crashing) * undented
-                )
+                dents = min(crashes * self._crash, self._all_crashing) * undented
+                self._require("the next step", struck, frame + dents)
 
     def before_hits(self, struck: Array) -> None:
         self._require("this call", struck)
@@ -78,8 +77,8 @@ class Growth:
         self._is_tight = max(spare, _SLIGHT_BYTES) < self._all_crashing
         if spare >= 0:
             self._resident = resident
-        elif needed + resident - self._resident > _SLIGHT_BYTES:
+        elif needed + max(resident - self._resident, 0) > _SLIGHT_BYTES:
             kept_tiles.release()
             self._read_at = 0
             resources.require(needed + saving, f"{self._setup.plan.where}: {what}, with room to save,", _ADVICE)
-        self._read_at = time.monotonic() + min(max(spare / _FASTEST_GROWTH, _FIRST_PAUSE), _LONGEST_PAUSE)
+        self._read_at = time.monotonic() + min(max(spare / _FASTEST_GROWTH, _SHORTEST_PAUSE), _LONGEST_PAUSE)
