@@ -75,6 +75,10 @@ def test_late_accents_and_stray_bytes(read, first):
     assert read(f"{head}Köln\n".encode() + b"T\xfcr\n") == f"{head}Köln\nT\\xfcr\n"
 
 
+def test_zeros_at_the_end_leave_it_text(read):
+    assert read(table("a").encode() + bytes(4096)) == table("a") + "\0" * 4096
+
+
 def test_what_is_not_text_is_refused(read):
     with pytest.raises(InputError, match="file: this is not a text file"):
         read(b"\x89PNG\r\n\x1a\n" + bytes(range(256)))

@@ -20,6 +20,7 @@ SAVED_FORMS = {
     "sep line": ("sep=;\n" + SEMICOLONS).encode(),
     "title that names a column": ("Hits, time, and so on\n" + CLEAN).encode(),
     "case and padding": b' TIME , Delta V ,Target\n 0.5 , 1234.5 , hood \n1.125, -3, "rear door"',
+    "NULs after a word": CLEAN.replace("hood", "hood\0").encode(),
     "empty rows": b",,\ntime,delta_v,target\n\n0.5,1234.5,hood\n,,\n  \n1.125,-3,rear door\n\n",
     "trailing delimiters and notes": b"# time,delta_v,target\n0.5,1234.5,hood,,\n# a note\n1.125,-3,rear door,\n",
     "quoted decimal commas": b'time,delta_v,target\n"0,5","1.234,5",hood\n"1,125",-3,rear door\n',

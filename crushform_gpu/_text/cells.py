@@ -16,7 +16,7 @@ from crushform_gpu._text.names import name_key
 from crushform_gpu._text.rows import TextColumn
 
 Cells: TypeAlias = Any  # an Arrow array of strings
-PADDING = ' \t\xa0"'  # Arrow keeps the quotes of a cell that is padded before them
+PADDING = ' \t\xa0\0"'  # Arrow keeps the quotes of a cell that is padded before them
 
 
 def _trim(cells: Cells) -> Cells:

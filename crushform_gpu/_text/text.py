@@ -20,7 +20,8 @@ def open_text(path: Path, *, may_be_cut: bool = False) -> Iterator[TextIO]:
     """A file's text as a stream, with plain line ends and no byte-order mark. A stray byte is read as `\\xfc`."""
     with open_bytes(path, may_be_cut=may_be_cut) as stream:
         encoding = chardet.detect(
-            stream.read(_HEAD_BYTES + 1),  # one more byte tells it that the file goes on
+            # One more byte tells it that the file goes on. A power cut can leave zeros at a log's end.
+            stream.read(_HEAD_BYTES + 1).rstrip(b"\0"),
             max_bytes=_HEAD_BYTES,
             exclude_encodings=_LOOK_LIKE_ASCII,
             prefer_superset=False,
