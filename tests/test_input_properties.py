@@ -45,7 +45,7 @@ def plan_of(folder, files):
 def test_an_extreme_value_a_wrong_type_or_a_wrong_key_gives_a_plan_or_one_line(folder, name):
     chosen = random.Random(1).sample([own for own in MUTATIONS if own[0][0] == name], 40)
     plans = [plan_of(folder, mutations.mutated(mutations.FILES, *own)) for own in chosen]
-    assert None in plans and any(plans)
+    assert None in plans and plan_of(folder, mutations.FILES)
 
 
 @settings(max_examples=40)

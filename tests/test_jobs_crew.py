@@ -55,9 +55,11 @@ def workers(monkeypatch):
     return start
 
 
-def test_four_workers_of_four_threads_share_sixteen_batches_evenly(workers, tmp_path, backend):
+def test_four_workers_of_four_threads_share_sixteen_batches_evenly(workers, tmp_path, backend, monkeypatch):
     """No batch ends until four are under way, as if they took equally long. A worker with two at once fails it."""
     round_is_full, running, batches = threading.Barrier(4, timeout=PATIENCE), set(), Counter()
+    plan = checked_plan(parked(16))
+    monkeypatch.setattr(worker, "Plan", lambda *_: plan)  # building one takes longer than such a batch
 
     def watch(own, task, arguments):
         if task is not worker.run_remote:

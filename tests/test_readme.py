@@ -1,6 +1,9 @@
 """What the README's first screen says that a user gets."""
 
+import json
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -18,9 +21,10 @@ def stated(pattern):
 def test_the_simulators_crash():
     pytest.importorskip("highway_env")
     [code] = [block for block in re.findall(r"```python\n(.*?)```", README, re.DOTALL) if "wrap_env" in block]
-    exec(code, names := {})
-    names["env"].close()
-    info = names["info"]
+    # In a process of its own: highway-env's intersection changes its drivers' class for every later environment.
+    code += "import json; print(json.dumps({key: info[key] for key in ('delta_v', 'injury_risk', 'damage')}))"
+    output = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    info = json.loads(output.splitlines()[-1])
     found = [info["delta_v"], info["damage"]["front_max_cm"], 100 * info["injury_risk"]]
     assert found == stated(r"speed change of (\S+) m/s, (\d+) cm of crush at the front, .* risk of (\S+)%")
     assert info["damage"]["parts"]["bumper_front"] == "swinging"

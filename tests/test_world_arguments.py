@@ -90,7 +90,11 @@ def test_bad_arguments_are_refused_before_anything_changes(make_world, tmp_path)
         ("apply_hits", front | {"target": 3}, "target takes text"),
         ("apply_hits", front | {"kind": ["rock", None]}, "kind takes text"),
         ("apply_hits", front | {"kind": ["rock", "r\ud800"]}, "cannot be stored as UTF-8"),
-        ("apply_hits", front | {"scene": 0, "kind": [f"kind{n}" for n in range(32_000)]}, "at most 32,000 kinds of hit"),
+        (
+            "apply_hits",
+            front | {"scene": 0, "kind": [f"kind{n}" for n in range(32_000)]},
+            "at most 32,000 kinds of hit",
+        ),
         ("apply_hits", front | {"at": "anywhere"}, "unknown place"),
         ("apply_hits", front | {"delta_v": [9, np.nan]}, "delta_v = nan"),
         ("apply_hits", front | {"delta_v": [9, -1]}, "delta_v = -1"),

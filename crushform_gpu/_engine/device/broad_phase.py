@@ -41,20 +41,19 @@ class BroadPhase:
         """Draw the boxes and fill the grids, but seek no pairs."""
         self._exchange.run([Phase(self._draw_and_fill, self._make_room)])
 
-    def _draw_and_fill(self) -> bool:
-        """Returns whether the parked were drawn too."""
-        c, state = self._c, self._state
-        with_parked = bool(self._exchange.counts.parked_are_stale)
+    def _draw_and_fill(self) -> None:
+        c, state, with_parked = self._c, self._state, bool(self._exchange.counts.parked_are_stale)
         for is_parked, grid in [(True, state.parked_grid)] * with_parked + [(False, state.moving_grid)]:
             kernels.draw_boxes(c, state, is_parked)
             if not c.tries_every_pair:
                 kernels.fill_grid(c, state, grid, is_parked)
-        return with_parked
 
     def _launch(self) -> None:
-        if self._exchange.may_have(self._exchange.counts.pairs_are_stale):
-            find_pairs = kernels.find_pairs_in_scenes if self._c.tries_every_pair else kernels.find_pairs_in_grids
-            find_pairs(self._c, self._state, self._draw_and_fill())
+        c, counts = self._c, self._exchange.counts
+        if self._exchange.may_have(counts.pairs_are_stale):
+            self._draw_and_fill()
+            find_pairs = kernels.find_pairs_in_scenes if c.tries_every_pair else kernels.find_pairs_in_grids
+            find_pairs(c, self._state, bool(counts.parked_are_stale))
 
     def _make_room(self) -> None:
         for grid in (self._state.moving_grid, self._state.parked_grid):
