@@ -145,9 +145,8 @@ def remove_stale_temporaries(path: Path, is_claimed: bool = False) -> None:
     import psutil
 
     start, end = map(re.escape, _temporary_name(path))
-    pattern = re.compile(
-        rf"{start}(?:(?P<host>\w{{8}})-\w{{8}}\.)?(?P<pid>\d{{1,9}}){end}"
-    )  # release 0.1 named no host
+    # Release 0.1 named no host.
+    pattern = re.compile(rf"{start}(?:(?P<host>\w{{8}})-\w{{8}}\.)?(?P<pid>\d{{1,9}}){end}")
     with suppress(OSError):
         for entry in path.parent.iterdir():
             if match := pattern.fullmatch(entry.name):

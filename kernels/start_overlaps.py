@@ -36,9 +36,8 @@ def _is_inside(s: State, a: Int, b: Int) -> Int:
             apart_on_map(first, second) + turned(second.centre, second.heading) - turned(first.centre, first.heading)
         )
         heading_a, half_a, half_b = first.heading, first.half, second.half
-        heading_b = ti.select(
-            second.mode == Mode.TRUNK.value, heading_a, second.heading
-        )  # its square faces the vehicle
+        # A trunk's square faces the vehicle.
+        heading_b = ti.select(second.mode == Mode.TRUNK.value, heading_a, second.heading)
         gap, normal, is_of_a, _ = separation(apart, vector(0.0, 0.0), heading_a, half_a, 0.0, heading_b, half_b, 0.0)
         if gap < 0:
             sign = ti.select(is_of_a, 1.0, -1.0)

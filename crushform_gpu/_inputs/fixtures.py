@@ -16,9 +16,8 @@ def _number(plan: Plan, label: str, value: Any, scenes: Array, count: int = 1) -
     if not isinstance(value, dict):
         return np.broadcast_to(value, (len(scenes), count))
     key = mix(plan.scene_keys(scenes)[:, None], np.arange(count))
-    return (
-        plan.sweeps.number(label, value, scenes.repeat(count), key.ravel()).reshape(-1, count).clip(-FARTHEST, FARTHEST)
-    )
+    drawn = plan.sweeps.number(label, value, scenes.repeat(count), key.ravel())
+    return drawn.reshape(-1, count).clip(-FARTHEST, FARTHEST)
 
 
 def _places(plan: Plan, prefix: str, entry: Wall | Tree, key: str, scenes: Array, count: int = 1) -> Array:

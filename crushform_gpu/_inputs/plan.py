@@ -98,10 +98,8 @@ class Plan:
             layers = [self.shared] if fleet is None else [self.shared, self.fleet_layers[fleet]]
             with at_key(self.scenario.source, "traffic" if fleet is None else f"fleet[{fleet}]"):
                 self.assets.model(model)
-            with at_key(
-                self.scenario.source,
-                "profile" if fleet is None or profile == self.scenario.profile else f"fleet[{fleet}]",
-            ):
+            is_shared = fleet is None or profile == self.scenario.profile
+            with at_key(self.scenario.source, "profile" if is_shared else f"fleet[{fleet}]"):
                 self.assets.preset("profile", profile)
             self._kind_numbers[key] = len(self.kinds)
             self.kinds.append(resolve_kind(self.assets, model, profile, layers, self.overrides, self.kinds))

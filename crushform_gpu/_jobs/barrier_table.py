@@ -71,7 +71,7 @@ def read_barrier_tests(path: Path) -> BarrierTests:
         f"{next(iter(factors))} must be from 0 to {FASTEST_TEST * 3.6:g} km/h; does its name give the right unit?",
     )
     tests.refuse(
-        (np.abs(tests.crush_cm) > _DEEPEST_CM).any(axis=1),
+        np.asarray((np.abs(tests.crush_cm) > _DEEPEST_CM).any(axis=1)),
         f"a station's crush must be within {_DEEPEST_CM:,.0f} cm; does its name give the right unit?",
     )
     tests.refuse(tests.mean_cm <= 0, "the mean crush is not above 0; crush is measured inwards")

@@ -18,7 +18,7 @@ from crushform_gpu._jobs.dealing import Dealer, start_differs_by_scene
 from crushform_gpu._jobs.options import Options
 from crushform_gpu._jobs.stopping import StopRequest
 from crushform_gpu._runfile.checksums import is_sealed
-from crushform_gpu._runfile.opening import damaged
+from crushform_gpu._runfile.faults import damaged
 from crushform_gpu.kernels.resources import Room, host_memory
 
 _BATCHES_PER_WORKER = 2  # more would lose less to a slow or killed worker, but each repeats every step's launches

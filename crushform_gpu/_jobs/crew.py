@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from importlib.metadata import version
+from operator import attrgetter
 from threading import Event
 from typing import Any
 
@@ -140,9 +141,7 @@ class Crew:
             self.dismiss(
                 member, InputError(f"a worker has crushform-gpu {answer}, and this is {own}; install the same")
             )
-        elif (least := min(answer.pools, key=lambda pool: pool.free)).free < ENGINE_BYTES / 2 and not self._taken(
-            least
-        ):
+        elif (least := min(answer.pools, key=attrgetter("free"))).free < ENGINE_BYTES / 2 and not self._taken(least):
             self.dismiss(member, InputError(f"a worker has too little memory to run a scene: {least}"))
         elif self._sizes and answer.backend != self._folder.backend:
             reason = f"a worker runs on {answer.backend}, and this run on {self._folder.backend}; choose a --backend"

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from crushform_gpu._errors import InputError
+from crushform_gpu._errors import InputError, shown
 from crushform_gpu._files import check_output, claimed, require_disk, usable_path
 from crushform_gpu._inputs.budget import least_bytes, least_frame_bytes, require_frames, require_memory
 from crushform_gpu._inputs.checks import checked_plan
@@ -45,7 +45,7 @@ def run(
     `progress` is called with the share done, 0 to 1.
     """
     if not isinstance(scenario, Scenario):
-        raise InputError(f"run takes a Scenario, not {scenario!r}; load_scenario reads one from a file")
+        raise InputError(f"run takes a Scenario, not {shown(scenario)}; load_scenario reads one from a file")
     path = usable_path(output)
     options = Options(backend, workers, scheduler, batch_scenes, checkpoint_seconds, progress or (lambda _: None))
     options.check()

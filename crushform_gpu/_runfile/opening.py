@@ -16,8 +16,7 @@ from crushform_gpu._errors import InputError
 from crushform_gpu._files import usable_path
 from crushform_gpu._runfile.checksums import CRC_ATTRIBUTE, crc_of
 from crushform_gpu._runfile.datasets import FORMAT_VERSION
-from crushform_gpu._runfile.faults import USE_A_COPY, Damaged, Newer, naming_damage, reading
-from crushform_gpu._runfile.faults import damaged as damaged
+from crushform_gpu._runfile.faults import USE_A_COPY, Damaged, Newer, damaged, naming_damage, reading
 from crushform_gpu._runfile.source import Source
 from crushform_gpu._runfile.unsealed import read_headers, read_through
 

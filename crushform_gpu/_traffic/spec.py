@@ -112,4 +112,4 @@ def traffic_from_files(paths: Sequence[Path], routes: Sequence[Path]) -> Traffic
 
     collisions, tracks, found_routes = sort_files(paths)
     all_routes = [*found_routes, *(path.absolute() for path in routes)]
-    return Traffic(collisions=collisions, tracks=tracks, routes=all_routes)
+    return Traffic(collisions=_as_paths(collisions), tracks=_as_paths(tracks), routes=_as_paths(all_routes))

@@ -61,7 +61,8 @@ def export(
             times = frame_times(source, scene) if time is None else np.array([time if is_frame else source.time])
             with replacing(path) as temporary:
                 write_vtkhdf(source, bodies, times, temporary)
-            return f"wrote {path}: scene {scene}, {counted(len(bodies), 'vehicle')}, {counted(len(times), 'step in time')}"
+            contents = f"{counted(len(bodies), 'vehicle')}, {counted(len(times), 'step in time')}"
+            return f"wrote {path}: scene {scene}, {contents}"
         wreck = next(read_wrecks(source, damaged[:1] if len(damaged) else bodies[:1], time, parts != "closed"))
         files = mesh_files(wreck, name_of(source, wreck.body), path.name, file_format, marks)
         _write_together(files, path.parent, force)

@@ -18,7 +18,7 @@ from crushform_gpu._files import require_disk
 from crushform_gpu._inputs.plan import Plan
 from crushform_gpu._inputs.population import Population
 from crushform_gpu._runfile.datasets import FORMAT_VERSION, append, append_table, gathered, write_arrays
-from crushform_gpu._runfile.opening import damaged
+from crushform_gpu._runfile.faults import damaged
 from crushform_gpu._runfile.stored_plan import write_plan
 from crushform_gpu._runfile.writing import writing
 from crushform_gpu._tables.columns import STATE_TABLES, empty
