@@ -80,7 +80,8 @@ def start(backend: str = "auto", most_threads: int = sys.maxsize) -> str:
             _log.warning(f"{device_name(name)} is not used, since {name} did not start: {failure}")
         name = "cpu" if backend == "auto" else backend
         if failure := _start(name, most_threads):
-            raise InputError(f"backend {name!r} is not available: {failure}; try --backend cpu")
+            advice = "" if name == "cpu" else "; try --backend cpu"
+            raise InputError(f"backend {name!r} is not available: {failure}{advice}")
         return name
 
 
