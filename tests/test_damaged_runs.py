@@ -47,7 +47,7 @@ def export(path, _):
 
 def replay(path, backend):
     cf.replay(path, output := path.with_name("seen.h5"), scene=1, backend=backend, force=True)
-    return output.read_bytes()
+    return tables(output, None), lattices(output, None)  # some releases of HDF5 write the time into a file
 
 
 def load_world(path, backend):

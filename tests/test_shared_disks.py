@@ -143,9 +143,9 @@ def test_no_file_is_open_when_it_is_replaced_or_removed(folder, backend, monkeyp
 
     def watched(call):
         def watch(*paths, **options):
-            names = {Path(path).name for path in paths if Path(path).suffix in (".h5", ".vtkhdf")}
-            seen.extend(names)
-            still_open.extend(names & {Path(file.path).name for file in psutil.Process().open_files()})
+            own = {Path(path).resolve() for path in paths if Path(path).suffix in (".h5", ".vtkhdf")}
+            seen.extend(path.name for path in own)
+            still_open.extend(own & {Path(file.path) for file in psutil.Process().open_files()})
             return call(*paths, **options)
 
         return watch

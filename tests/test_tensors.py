@@ -19,7 +19,13 @@ TWO = [cf.Fleet(posed=True, count=2)]
 
 class OnlyDLPack:
     def __init__(self, tensor):
-        self.__dlpack__, self.__dlpack_device__ = tensor.__dlpack__, tensor.__dlpack_device__
+        self.tensor = tensor
+
+    def __dlpack__(self, *arguments, **options):
+        return self.tensor.__dlpack__(*arguments, **options)
+
+    def __dlpack_device__(self):
+        return self.tensor.__dlpack_device__()
 
 
 class OnlyInterface:

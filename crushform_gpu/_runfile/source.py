@@ -8,6 +8,7 @@ import io
 import os
 import sys
 import zlib
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -36,10 +37,11 @@ class Source:
 
     def __init__(self, path: Path, advice: str = USE_A_COPY) -> None:
         self.path, self.advice, self._place = path, advice, 0
-        with reading(path):
-            self._stream = _Stream(path)
+        with reading(path), ExitStack() as on_error:
+            self._stream = on_error.enter_context(_Stream(path))
             self.size = self._stream.seek(0, io.SEEK_END)
             stored = stored_sums(self._stream)
+            on_error.pop_all()
         self._end, self._sums = stored or (0, list[int]())
         self._unchecked = set(range(len(self._sums)))
         self.is_checked = stored is not None  # whether all that it gives is as it was written
