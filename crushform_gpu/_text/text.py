@@ -12,7 +12,12 @@ from crushform_gpu._errors import InputError
 from crushform_gpu._text.streams import open_bytes
 
 _HEAD_BYTES = 1 << 16
-_LOOK_LIKE_ASCII = ("utf-7", "hz")  # an id such as a+AGE- would pass for their escapes
+# Those that editors and spreadsheets save. Each further one is another way to misread a few accents.
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
+    *(f"cp{page}" for page in (850, 866, 874, 932, 949, *range(1250, 1259))),
+    *("gb18030", "big5", "euc-jp", "koi8-r", "iso8859-2", "mac-roman"),
+)
 
 
 @contextmanager
@@ -20,10 +25,9 @@ def open_text(path: Path, *, may_be_cut: bool = False) -> Iterator[TextIO]:
     """A file's text as a stream, with plain line ends and no byte-order mark. A stray byte is read as `\\xfc`."""
     with open_bytes(path, may_be_cut=may_be_cut) as stream:
         encoding = chardet.detect(
-            # One more byte tells it that the file goes on. A power cut can leave zeros at a log's end.
-            stream.read(_HEAD_BYTES + 1).rstrip(b"\0"),
+            stream.read(_HEAD_BYTES + 1),  # one more byte tells it that the file goes on
             max_bytes=_HEAD_BYTES,
-            exclude_encodings=_LOOK_LIKE_ASCII,
+            include_encodings=_ENCODINGS,
             prefer_superset=False,
             compat_names=False,
         )["encoding"]
