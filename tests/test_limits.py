@@ -152,9 +152,10 @@ def test_a_name_that_is_not_text_is_refused_before_any_work(keys):
     assert "cannot be stored as UTF-8" in refusal(plan_of, **keys)
 
 
-def test_too_many_kinds_of_hit_are_refused_before_any_work(tmp_path):
+@pytest.mark.parametrize("count", [32_000, 40_000])
+def test_too_many_kinds_of_hit_are_refused_before_any_work(tmp_path, count):
     (log := tmp_path / "hits.csv").write_text(
-        "time,delta_v,target,kind\n" + "".join(f"0,1,roof,k{n}\n" for n in range(32_000))
+        "time,delta_v,target,kind\n" + "".join(f"0,1,roof,k{n}\n" for n in range(count))
     )
     assert "the limit of 32,000" in refusal(plan_of, hits=log)
 

@@ -12,7 +12,7 @@ from crushform_gpu._arrays import Array, Columns
 from crushform_gpu._errors import InputError, shown, unknown_name
 from crushform_gpu._models.model import SIDES
 from crushform_gpu._text.csv_table import CsvTable, open_table
-from crushform_gpu._text.names import snake_case
+from crushform_gpu._text.names import MAX_NAMES, snake_case
 from crushform_gpu._text.rows import Rows, TextColumn
 
 _MOST_LISTED = 30
@@ -216,8 +216,7 @@ def _numbered(rows: Rows, name: str, used: Array, numbering: dict[str, int], spe
         if word := spell(words.values[code]):
             lookup[code] = numbering.setdefault(word, len(numbering))
     numbers = np.where(used, lookup[words.codes], -1)
-    limit = np.iinfo(np.int16).max
-    rows.refuse(numbers >= limit, f"more than the limit of {limit:,} different names in the column {name!r}")
+    rows.refuse(numbers >= MAX_NAMES, f"more than the limit of {MAX_NAMES:,} different names in the column {name!r}")
     return numbers
 
 

@@ -5,8 +5,7 @@ from pathlib import Path
 
 from crushform_gpu._errors import InputError, shown
 from crushform_gpu._inputs.plan import Plan
-
-MAX_NAMES = 32_000  # of one sort; with the few that every run has, their codes fit in 16 bits
+from crushform_gpu._text.names import MAX_NAMES
 
 
 def check_names(plan: Plan) -> None:

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 
+MAX_NAMES = 32_000  # of one sort; with the few that every run has, their codes fit in 16 bits
 _WORD_BOUNDARY = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 
 

@@ -13,11 +13,11 @@ from crushform_gpu._engine.inputs.script import within_float32
 from crushform_gpu._engine.simulation import Simulation
 from crushform_gpu._errors import InputError, shown, unknown_name
 from crushform_gpu._inputs.checks import check_seeds, target_number
-from crushform_gpu._inputs.names import MAX_NAMES, require_text
+from crushform_gpu._inputs.names import require_text
 from crushform_gpu._inputs.population import DRIVEN, LOGGED, POSED
 from crushform_gpu._inputs.scenario import MAX_DELTA_V
 from crushform_gpu._tables.reader import as_array
-from crushform_gpu._text.names import snake_case
+from crushform_gpu._text.names import MAX_NAMES, snake_case
 from crushform_gpu.kernels.gathering import CONTROL_NAMES
 
 _BODY_POINT, _WORLD_POINT, _DIRECTION = ("x_cm", "y_cm", "z_cm"), ("x_m", "y_m", "z_m"), ("dx", "dy", "dz")
