@@ -148,6 +148,7 @@ def test_a_heading_across_the_direction_of_travel_gives_a_notice(
         ("id,frame,x,y\n1,0,0,0", None, "frame_rate"),
         ("id,timestamp,x,y\n1,0,0,0\n1,100,1,0", None, "time_unit"),
         ("id,timestamp,x,y\n1,1700000000000,0,0", None, "line 2: .*time_unit"),
+        ("id,time,x,y\n1,0,0,0\n1,inf,9,0", None, "line 3: time is blank or not finite"),
         ("id,time,x,y\n1,0,0,0\n1,0,9,0", None, "line 3: vehicle '1' is in another place at the same time on line 2"),
         ("time,target,delta_v\n1,hood,3", None, "this is a hit log"),
         (fcd((time, "a", 13.4 + time * 1e-4, 52.5, 90, 10) for time in range(5)), None, "longitude and latitude"),

@@ -39,8 +39,8 @@ class Rows:
             raise InputError(f"{self.path}, line {self.line[row]}: {value}{cause}")
 
     def filled(self, name: str) -> Array:
-        """A column of numbers in which no cell may be blank."""
-        self.refuse(np.isnan(self.numbers[name]), f"{name} is blank; it needs a number")
+        """A column of numbers in which no cell may be blank. A traffic log's "nan" and "inf" count as blank."""
+        self.refuse(np.isnan(self.numbers[name]), f"{name} is blank or not finite; it needs a number")
         return self.numbers[name]
 
     def values(self, name: str) -> Array:
