@@ -15,6 +15,11 @@ def row_count(columns: Columns) -> int:
     return len(next(iter(columns.values()))) if columns else 0
 
 
+def rows_within(most_bytes: int, row_bytes: int) -> int:
+    """At least one row, and a power of two, so that blocks and chunks of any size in bytes divide each other."""
+    return 1 << max(0, (most_bytes // row_bytes).bit_length() - 1)
+
+
 def take(columns: Columns, rows: Array | slice) -> Columns:
     """The rows that an index array, a mask or a slice picks."""
     if isinstance(rows, slice):

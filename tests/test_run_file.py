@@ -11,6 +11,7 @@ import trimesh
 from reference_shards import sedan
 
 import crushform_gpu as cf
+from crushform_gpu._runfile import writing
 from crushform_gpu._runfile.datasets import FORMAT_VERSION
 
 STATES = ("vehicles", "panes", "cracks", "parts", "shards", "trees", "damage")
@@ -199,6 +200,14 @@ def test_its_size_follows_the_damage_and_not_the_fleet(backend, tmp_path):
         )
         sizes.append((tmp_path / "run.h5").stat().st_size)
     assert sizes[1] - sizes[0] < 5 * 20_000 < sizes[2] - sizes[0]
+
+
+def test_each_chunk_of_lattices_is_written_once(backend, path, monkeypatch):
+    sizes, write = [], writing._Sink.write
+    monkeypatch.setattr(writing._Sink, "write", lambda sink, data: sizes.append(size := write(sink, data)) or size)
+    hit = cf.Hit(scene=list(range(1500)), target="front", delta_v=3)  # several blocks of lattices
+    cf.run(cf.Scenario(scenes=1500, fleet=[cf.Fleet()], hit=[hit]), path, backend=backend)
+    assert sum(sizes) == pytest.approx(path.stat().st_size, rel=0.02)
 
 
 def test_reading_never_imports_taichi(make_world, path):

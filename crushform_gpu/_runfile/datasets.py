@@ -1,12 +1,13 @@
 """Columns as HDF5 datasets."""
 
+import math
 from collections.abc import Iterable, Mapping
 
 import h5py
 import numpy as np
 from numpy.typing import DTypeLike
 
-from crushform_gpu._arrays import Array, Columns, concatenate, row_count
+from crushform_gpu._arrays import Array, Columns, concatenate, row_count, rows_within
 from crushform_gpu._runfile.writing import stop_if_failed
 from crushform_gpu._tables.columns import TABLES
 
@@ -20,13 +21,15 @@ _NO_WORD = "none"  # HDF5 has no empty name
 def append(group: h5py.Group, name: str, values: Array, units: str = "", compress: bool = False) -> None:
     """Add rows to a dataset, making it at the first. The first rows set its chunks, so a small run stays small."""
     stop_if_failed()
-    if name in group and (len(group[name]) or not len(values)):
-        dataset = group[name]
-        dataset.resize(len(dataset) + len(values), axis=0)
+    dataset = group.get(name)
+    first = 0 if dataset is None else len(dataset)
+    if dataset is not None and (first or not len(values)):
+        dataset.resize(first + len(values), axis=0)
     else:
-        if name in group:
+        if dataset is not None:
             del group[name]
-        rows = min(max(1, _CHUNK_BYTES // (values.itemsize * int(np.prod(values.shape[1:])))), max(len(values), 1))
+        # A block that ends inside a chunk has that chunk read, summed and written twice.
+        rows = min(rows_within(_CHUNK_BYTES, values.itemsize * math.prod(values.shape[1:])), max(len(values), 1))
         rows = max(rows, 256) if values.ndim == 1 and 256 * values.itemsize <= _CHUNK_BYTES else rows
         options = {"compression": "gzip", "compression_opts": 1, "shuffle": True} if compress else {}
         shape = values.shape[1:]
@@ -35,7 +38,7 @@ def append(group: h5py.Group, name: str, values: Array, units: str = "", compres
         )
         dataset.attrs["units"] = units
     if len(values):
-        dataset[len(dataset) - len(values) :] = values
+        dataset[first:] = values
 
 
 def append_table(

@@ -77,7 +77,8 @@ def writing(path: Path) -> Iterator[h5py.File]:
     """A new run file that takes the place of `path` once it is whole and on the disk."""
     remove_stale_temporaries(path)
     with replacing(path, durable=True) as temporary, _sinking(temporary) as sink:
-        with h5py.File(sink, "w", libver=_HDF5_LAYOUT, userblock_size=SEAL_BYTES) as file:
+        # No chunk cache: chunks are written once, so keeping them only costs time.
+        with h5py.File(sink, "w", libver=_HDF5_LAYOUT, userblock_size=SEAL_BYTES, rdcc_nbytes=0) as file:
             yield file
             file.visititems(_label)
         stop_if_failed()

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from crushform_gpu._arrays import Array, Columns, stable_order
+from crushform_gpu._arrays import Array, Columns, rows_within, stable_order
 from crushform_gpu._engine.damage import Damage
 from crushform_gpu._engine.device.flights import whereabouts
 from crushform_gpu._engine.device.lattices import Lattices
@@ -84,7 +84,7 @@ class Snapshot:
         kinds = self._setup.plan.kinds
         for layout in dict.fromkeys(kind.layout for kind in kinds):
             own = vehicles[np.array([kind.layout is layout for kind in kinds])[self._population.kind[vehicles]]]
-            count = max(1, _LATTICE_BYTES_A_BLOCK // layout.nodes.size // 4)
+            count = rows_within(_LATTICE_BYTES_A_BLOCK, 4 * layout.nodes.size)
             for block in (own[first : first + count] for first in range(0, len(own), count)):
                 displacement = self._lattices.read(block, layout.resolution, range(3))
                 scratch = self._lattices.read(block, layout.resolution, range(3, 4))[..., 0]
