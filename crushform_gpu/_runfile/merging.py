@@ -11,7 +11,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from crushform_gpu._arrays import Array, ranges
+from crushform_gpu._arrays import Array, ranges, rows_within
 from crushform_gpu._files import require_disk
 from crushform_gpu._inputs.plan import Plan
 from crushform_gpu._runfile.datasets import FORMAT_VERSION, append
@@ -109,7 +109,7 @@ def _merge_table(target: h5py.Group, groups: list[h5py.Group], between_slices: C
     which = target.name.rpartition("/")[2]
     # Where only batches of format 1 have this table. A coded column would need its words, and is left to the reader.
     lacking = [name for name in LATER_COLUMNS.get(which, ()) if name not in columns and not TABLES[which][name].words]
-    most_rows = max(1, SLICE_BYTES // max(c.dtype.itemsize * math.prod(c.shape[1:]) for c in columns.values()))
+    most_rows = rows_within(SLICE_BYTES, max(c.dtype.itemsize * math.prod(c.shape[1:]) for c in columns.values()))
     for rows, order in _slices(tables, most_rows):
         between_slices()
         for name, column in columns.items():

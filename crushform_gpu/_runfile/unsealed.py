@@ -4,6 +4,8 @@ import struct
 
 import h5py
 
+from crushform_gpu._arrays import rows_within
+
 HEAP_SIGNATURE = b"GCOL\x01\0\0\0"
 _HEAP_HEADER = struct.Struct("<H6xQ")  # of a heap and of each object in it: the object's number, and the size
 _SLICE_BYTES = 1 << 24
@@ -38,6 +40,6 @@ def _read(_: str, item: h5py.HLObject) -> None:
         if not item.ndim:
             item[()]
             return
-        rows = max(1, _SLICE_BYTES * len(item) // item.nbytes)
+        rows = rows_within(_SLICE_BYTES, item.nbytes // len(item))
         for first in range(0, len(item), rows):
             item[first : first + rows]

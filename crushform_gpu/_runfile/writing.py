@@ -77,7 +77,7 @@ def writing(path: Path) -> Iterator[h5py.File]:
     """A new run file that takes the place of `path` once it is whole and on the disk."""
     remove_stale_temporaries(path)
     with replacing(path, durable=True) as temporary, _sinking(temporary) as sink:
-        # No chunk cache: chunks are written once, so keeping them only costs time.
+        # No chunk cache: each append closes its dataset, which empties the cache, so filling it only costs time.
         with h5py.File(sink, "w", libver=_HDF5_LAYOUT, userblock_size=SEAL_BYTES, rdcc_nbytes=0) as file:
             yield file
             file.visititems(_label)

@@ -9,7 +9,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from crushform_gpu._arrays import Array, Columns
+from crushform_gpu._arrays import Array, Columns, rows_within
 from crushform_gpu._engine.simulation import Simulation
 from crushform_gpu._engine.storage import checkpoint, format_1
 from crushform_gpu._engine.stored import Mismatch, Stored
@@ -123,7 +123,7 @@ def _write_names(population: Population, tables: list[h5py.Group]) -> None:
     longest = [f"{fleet.name or ''}.{plan.fleet_size}" for fleet in plan.scenario.fleet]
     longest += [name for log in plan.assets.traffic for name in log.vehicles["name"]]
     dtype = h5py.string_dtype("utf-8", max(len(name.encode()) for name in [" ", *longest]))
-    count = max(1, min(_NAMES_A_SLICE, _SLICE_BYTES // dtype.itemsize))
+    count = min(_NAMES_A_SLICE, rows_within(_SLICE_BYTES, dtype.itemsize))
     for table in tables:
         for first in range(0, max(len(table["scene"]), 1), count):
             rows = slice(first, first + count)
@@ -186,6 +186,6 @@ def restore(file: h5py.File, plan: Plan, backend: str) -> Simulation:
 
 
 def _read_lattices(group: h5py.Group, vehicles: Array) -> Iterator[tuple[Array, Array]]:
-    count = max(1, _SLICE_BYTES // int(np.prod(group["displacement"].shape[1:])) // 4)
+    count = rows_within(_SLICE_BYTES, 4 * int(np.prod(group["displacement"].shape[1:])))
     for rows in (slice(first, first + count) for first in range(0, len(vehicles), count)):
         yield vehicles[rows], np.concatenate([group["displacement"][rows], group["scratch"][rows][..., None]], axis=-1)
